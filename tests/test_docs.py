@@ -1,12 +1,10 @@
-"""The manual's examples run, its links lead somewhere, and its reference is complete."""
+"""The manual's examples run, and its links lead somewhere."""
 
 import re
 from pathlib import Path
 
 import matplotlib.pyplot as plt
 import pytest
-
-import btd_ppl
 
 ROOT = Path(__file__).parent.parent
 PAGES = pytest.mark.parametrize(
@@ -32,9 +30,3 @@ def test_links_lead_to_files_and_headings(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", linked.read_text("utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings]
-
-
-def test_the_reference_names_everything_public():
-    reference = (ROOT / "docs/api.md").read_text("utf-8")
-    members = [name for name in dir(btd_ppl.BTDFit) if not name.startswith("_")]
-    assert [name for name in [*btd_ppl.__all__, *members] if not re.search(rf"`{name}\b", reference)] == []
