@@ -61,3 +61,24 @@ def spikes(truth, rng):
 
 def student(truth, rng):
     return replace(truth, data=truth.signal + truth.noise_std * rng.standard_t(4, truth.data.shape))
+
+
+def shared_column(rng, shape=(20, 20, 10), ranks=(3, 3, 2), snr_db=20):
+    """All maps have one profile in common along their first axis, as analytes that elute together do."""
+    truth, common = plain(rng, shape, ranks), rng.standard_normal((shape[0], 1))
+    lefts = [np.hstack([common, rng.standard_normal((shape[0], rank - 1))]) for rank in ranks]
+    maps = np.array([A @ rng.standard_normal((A.shape[1], shape[1])) for A in lefts])
+    return with_factors(truth, maps, truth.C, snr_db, rng)
+
+
+def fading(rng, shape=SHAPE, ranks=(5, 3, 2, 1, 1), snr_db=20):
+    """Each term is half the size of the one before."""
+    truth = plain(rng, shape, ranks)
+    return with_factors(truth, truth.maps, truth.C / 2.0 ** np.arange(len(ranks)), snr_db, rng)
+
+
+def added(truth, where, size, rng):
+    """More noise in one place, in units of the signal's sd."""
+    data = truth.data.copy()
+    data[where] += size * truth.signal.std() * rng.standard_normal(data[where].shape)
+    return replace(truth, data=data, noise_std=np.nan)
