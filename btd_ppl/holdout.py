@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from btd_ppl import arguments
 from btd_ppl.btd.fit import fit_btd
-from btd_ppl.labels import is_labelled
+from btd_ppl.core import arguments
+from btd_ppl.core.labels import is_labelled
+from btd_ppl.core.memory import require_memory
 from btd_ppl.observations.dropouts import dropouts_as_gaps
 from btd_ppl.observations.intake import intake
-from btd_ppl.observations.memory import require_memory
 
 
 @dataclass(frozen=True, eq=False)

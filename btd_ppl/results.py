@@ -8,7 +8,7 @@ from os import PathLike
 from typing import TYPE_CHECKING, Any, Self
 
 import btd_ppl
-from btd_ppl.labels import Labels, require_same_coords
+from btd_ppl.core.labels import Labels, require_same_coords
 from btd_ppl.observations.intake import intake
 
 if TYPE_CHECKING:

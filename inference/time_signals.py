@@ -16,7 +16,7 @@ from sklearn.decomposition import FastICA
 from sklearn.exceptions import ConvergenceWarning
 
 from btd_ppl import separate, simulate_recording
-from btd_ppl.separation.scores import match_columns
+from btd_ppl.simulate.scores import match_columns
 
 CASES = [  # samples and channels, sinusoids in each source, SNR in dB
     ((600, 4), (1, 2, 3), 20),

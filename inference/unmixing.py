@@ -19,8 +19,8 @@ from tensorly.decomposition import non_negative_parafac_hals
 from btd_ppl import simulate_scene, unmix
 from btd_ppl.separation.amounts import nonnegative_amounts
 from btd_ppl.separation.cone import Cloud, find_cone
-from btd_ppl.separation.scores import match_columns
-from btd_ppl.separation.simulate import add_noise
+from btd_ppl.simulate.scores import match_columns
+from btd_ppl.simulate.separation import add_noise
 
 
 def real_scenes(folder):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from btd_ppl import BTDPriors, simulate_btd
-from btd_ppl.simulate import Simulation
+from btd_ppl.simulate.btd import Simulation
 
 INFORMATIVE = BTDPriors(psi=2.0, tau=1.0, mu=3.0, nu=0.5, kappa=4.0, theta=0.2)
 

@@ -11,7 +11,7 @@ from collections.abc import Callable
 import numpy as np
 
 from btd_ppl.btd.posterior import Posterior
-from btd_ppl.spectra import adjoint
+from btd_ppl.core.linalg import adjoint
 
 WORK = 3e10
 DRAWS = (8, 48)

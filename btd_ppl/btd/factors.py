@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from btd_ppl.spectra import adjoint, lower_root
+from btd_ppl.core.linalg import adjoint, lower_root
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,6 @@ from typing import Any, Literal
 
 import numpy as np
 
-from btd_ppl.arguments import whole_number
 from btd_ppl.btd.estimate import canonical, estimate
 from btd_ppl.btd.limits import Effort
 from btd_ppl.btd.options import Options
@@ -16,15 +15,16 @@ from btd_ppl.btd.result import BTDFit
 from btd_ppl.btd.strategies import solve_auto, solve_paper
 from btd_ppl.btd.terms import Term, nonempty
 from btd_ppl.btd.unseen import probe_unseen
-from btd_ppl.labels import labels_of
+from btd_ppl.core.arguments import whole_number
+from btd_ppl.core.labels import labels_of
+from btd_ppl.core.progress import progress_line
+from btd_ppl.core.threads import one_blas_thread
 from btd_ppl.observations.dense import Dense
 from btd_ppl.observations.dropouts import dropouts_as_gaps
 from btd_ppl.observations.intake import intake
 from btd_ppl.observations.observe import observe
 from btd_ppl.observations.tensor import double_precision
 from btd_ppl.observations.weighted import Weighted
-from btd_ppl.progress import progress_line
-from btd_ppl.threads import one_blas_thread
 
 
 def fit_btd(

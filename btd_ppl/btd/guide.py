@@ -12,7 +12,7 @@ from btd_ppl.btd.factors import Factor, GaussianFactor
 from btd_ppl.btd.posterior import Posterior
 from btd_ppl.btd.priors import BTDPriors
 from btd_ppl.btd.sites import entry_weight_site, gamma_sites
-from btd_ppl.spectra import lower_root
+from btd_ppl.core.linalg import lower_root
 
 
 def btd_guide(q: Posterior, priors: BTDPriors, slice_counts: np.ndarray) -> None:

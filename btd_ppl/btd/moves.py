@@ -12,8 +12,9 @@ from btd_ppl.btd.pruning import floors, supported_rank
 from btd_ppl.btd.start import cut_at_noise, pencil_starts, unmixed_terms
 from btd_ppl.btd.surgery import close_pairs, halves, merged, shared_parts, with_shared_part_freed
 from btd_ppl.btd.terms import Term, nonempty
+from btd_ppl.core.linalg import adjoint, eigen, may_exceed, short_gram
+from btd_ppl.core.noise_edge import noise_edge
 from btd_ppl.observations.compressed import Compressed
-from btd_ppl.spectra import adjoint, eigen, may_exceed, noise_edge, short_gram
 
 Proposals = Iterator[list[Term]]
 

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from btd_ppl.btd.posterior import MapMoments, Posterior, Weights, folded_vector_pairs
+from btd_ppl.core.linalg import RESOLUTION
 from btd_ppl.observations.dense import Dense
 from btd_ppl.observations.weighted import Weighted
-from btd_ppl.spectra import RESOLUTION
 
 SLICE_DOF_RANGE = (0.01, 1e6)
 ENTRY_DOF_RANGE = (1.0, 1e3)  # under 1, a fit could pass through a minority of entries and ignore the rest

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
-from btd_ppl.arguments import one_of, positive_number, whole_number, whole_numbers
 from btd_ppl.btd.limits import MOST_COLUMNS, MOST_TERMS, Limits
 from btd_ppl.btd.priors import BTDPriors
+from btd_ppl.core.arguments import one_of, positive_number, whole_number, whole_numbers
 
 NOISE_MODELS = ("gaussian", "slices", "student", "slices+student")
 

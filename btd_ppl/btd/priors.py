@@ -2,7 +2,7 @@
 
 from dataclasses import asdict, dataclass
 
-from btd_ppl.arguments import positive_number
+from btd_ppl.core.arguments import positive_number
 
 
 @dataclass(frozen=True)

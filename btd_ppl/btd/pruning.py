@@ -14,7 +14,7 @@ import numpy as np
 from btd_ppl.btd.factors import TruncatedFactor, signal_share
 from btd_ppl.btd.limits import Limits
 from btd_ppl.btd.posterior import Posterior
-from btd_ppl.spectra import noise_edge
+from btd_ppl.core.noise_edge import noise_edge
 
 DYING = 0.5  # of the smallest share that a fixed point can have
 FAINTEST_VECTOR = 0.25

@@ -7,10 +7,10 @@ import numpy as np
 
 from btd_ppl.btd.factors import Factor
 from btd_ppl.btd.posterior import Posterior
+from btd_ppl.core.linalg import RESOLUTION
 from btd_ppl.observations.dense import Dense
 from btd_ppl.observations.tensor import outer
 from btd_ppl.observations.weighted import Weighted
-from btd_ppl.spectra import RESOLUTION
 
 SAMPLE_ENTRIES = 200_000
 FEWEST_FIBRES = 16

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from btd_ppl.arguments import whole_number
 from btd_ppl.btd import uncertainty
 from btd_ppl.btd.estimate import Estimate
 from btd_ppl.btd.factors import TruncatedFactor
@@ -18,11 +17,12 @@ from btd_ppl.btd.sites import draw_sites
 from btd_ppl.btd.summary import summarise
 from btd_ppl.btd.transform import NewSlices, transform
 from btd_ppl.btd.unseen import Unseen
-from btd_ppl.intervals import Interval
-from btd_ppl.labels import Labels
+from btd_ppl.core.arguments import whole_number
+from btd_ppl.core.intervals import Interval
+from btd_ppl.core.labels import Labels
+from btd_ppl.core.memory import require_memory
 from btd_ppl.observations.dropouts import dropouts_as_gaps
 from btd_ppl.observations.intake import intake
-from btd_ppl.observations.memory import require_memory
 from btd_ppl.observations.tensor import Tensor, outer
 from btd_ppl.results import Result, Summary
 

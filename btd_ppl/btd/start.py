@@ -8,16 +8,9 @@ import numpy as np
 from btd_ppl.btd.limits import Limits
 from btd_ppl.btd.pruning import supported_rank
 from btd_ppl.btd.terms import Term, nonempty
+from btd_ppl.core.linalg import RESOLUTION, adjoint, left_singular, real_eigenvectors, short_gram
+from btd_ppl.core.noise_edge import Scree, noise_edge
 from btd_ppl.observations.compressed import Compressed
-from btd_ppl.spectra import (
-    RESOLUTION,
-    Spectrum,
-    adjoint,
-    left_singular,
-    noise_edge,
-    real_eigenvectors,
-    short_gram,
-)
 
 SMALL_SIDE = 48  # maps no larger than this are not worth shrinking
 UNMIXING_WORK = 4e8  # R^2 side^3
@@ -35,7 +28,7 @@ def unmixing_starts(data: Compressed, limits: Limits) -> Iterator[tuple[list[Ter
     floor = RESOLUTION * data.energy / data.count
     if spectrum.live <= len(data.slices):
         # Even the weakest direction may be signal, and then only low rank can tell the noise level.
-        weakest = Spectrum.of_matrix(data.slices[spectrum.live - 1])
+        weakest = Scree.of_matrix(data.slices[spectrum.live - 1])
         doubtful = spectrum.live - spectrum.rank <= 2
         if doubtful or weakest.rank or spectrum.is_singular or weakest.is_singular:
             std = _noise_by_unmixing(data.slices[: spectrum.live], floor)
@@ -139,7 +132,7 @@ def _noise_by_unmixing(slices: np.ndarray, floor: float) -> float:
     """Unmix, read the noise off the flattest tail of any map's spectrum, and repeat while that falls."""
 
     def variance_in(maps: np.ndarray) -> float:
-        spectra = [Spectrum.of_matrix(matrix) for matrix in maps]
+        spectra = [Scree.of_matrix(matrix) for matrix in maps]
         return max(floor, min(0 if s.is_singular and 2 * s.rank < s.live else s.variance for s in spectra))
 
     variance, level, W = variance_in(slices[-1:]), None, None

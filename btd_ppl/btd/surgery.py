@@ -3,7 +3,7 @@
 import numpy as np
 
 from btd_ppl.btd.terms import Term
-from btd_ppl.spectra import adjoint, real_eigenvectors
+from btd_ppl.core.linalg import adjoint, real_eigenvectors
 
 Bases = tuple[np.ndarray, np.ndarray]
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from btd_ppl.spectra import adjoint, left_singular
+from btd_ppl.core.linalg import adjoint, left_singular
 
 
 class Term(NamedTuple):

@@ -10,14 +10,14 @@ from btd_ppl.btd.noise import entry_errors
 from btd_ppl.btd.posterior import MapMoments, Posterior, Weights
 from btd_ppl.btd.uncertainty import widening
 from btd_ppl.btd.updates import slice_errors, slice_grams, update_vectors
-from btd_ppl.labels import Labels, is_labelled, require_same_coords
+from btd_ppl.core.labels import Labels, is_labelled, require_same_coords
+from btd_ppl.core.threads import one_blas_thread
 from btd_ppl.observations.dense import Dense
 from btd_ppl.observations.dropouts import dropouts_as_gaps
 from btd_ppl.observations.intake import intake
 from btd_ppl.observations.observe import observe
 from btd_ppl.observations.tensor import double_precision
 from btd_ppl.observations.weighted import Weighted
-from btd_ppl.threads import one_blas_thread
 
 if TYPE_CHECKING:
     from btd_ppl.btd.result import BTDFit

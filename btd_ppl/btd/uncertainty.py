@@ -7,9 +7,9 @@ import numpy as np
 from btd_ppl.btd.coupling import coupling_factors
 from btd_ppl.btd.factors import TruncatedFactor
 from btd_ppl.btd.posterior import MapMoments, Posterior, folded_vector_pairs
-from btd_ppl.intervals import normal_width
+from btd_ppl.core.intervals import normal_width
+from btd_ppl.core.threads import one_blas_thread
 from btd_ppl.observations.tensor import outer
-from btd_ppl.threads import one_blas_thread
 
 
 def signal_variance(q: Posterior) -> np.ndarray:

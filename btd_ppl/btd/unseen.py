@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from btd_ppl.intervals import normal_width
+from btd_ppl.core.intervals import normal_width
 from btd_ppl.observations.dense import Dense
 from btd_ppl.observations.weighted import Weighted
 

@@ -11,10 +11,10 @@ import numpy as np
 from btd_ppl.btd.factors import Factor, GaussianFactor, second_moments
 from btd_ppl.btd.noise import update_entry_weights, update_slice_weights
 from btd_ppl.btd.posterior import Layout, MapMoments, Posterior, vector_pairs
+from btd_ppl.core.linalg import RESOLUTION, adjoint, lower_root
 from btd_ppl.observations.compressed import Compressed
 from btd_ppl.observations.dense import Dense
 from btd_ppl.observations.weighted import Weighted
-from btd_ppl.spectra import RESOLUTION, adjoint, lower_root
 
 Observations = Dense | Weighted | Compressed
 

@@ -11,7 +11,7 @@ from btd_ppl.checks.alignment import Factors, align
 from btd_ppl.checks.conversion import SAMPLE_DIMS, labelled_axes, units
 from btd_ppl.checks.products import lazy_product
 from btd_ppl.checks.subject import Arrays, Chart, Site, Subject, Tolerance
-from btd_ppl.observations.memory import require_memory
+from btd_ppl.core.memory import require_memory
 
 BY_COLUMN = ("A", "B", "s", "delta")
 SITES = (*BY_COLUMN, "C", "zeta", "rho", "beta", "w")

@@ -12,9 +12,9 @@ import jax.numpy as jnp
 import numpy as np
 from numpyro.infer.hmc import HMCState, hmc
 
-from btd_ppl.arguments import share, whole_number
 from btd_ppl.checks.subject import Arrays
 from btd_ppl.checks.target import Target
+from btd_ppl.core.arguments import share, whole_number
 
 BATCH = 20  # draws between looks at the progress line and the keyboard
 WARMUP_DEPTH = 5

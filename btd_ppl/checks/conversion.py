@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import xarray as xr
 
-from btd_ppl.arguments import whole_number
 from btd_ppl.checks.subject import Arrays, Subject, subject_of
-from btd_ppl.labels import Labels
+from btd_ppl.core.arguments import whole_number
+from btd_ppl.core.labels import Labels
+from btd_ppl.core.memory import require_memory
 from btd_ppl.observations.intake import intake
-from btd_ppl.observations.memory import require_memory
 
 if TYPE_CHECKING:
     from btd_ppl.checks.declared import Declared

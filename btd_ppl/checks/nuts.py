@@ -15,7 +15,7 @@ from btd_ppl.checks.entries import grid_entries, least_ess, varying
 from btd_ppl.checks.problem import Problem
 from btd_ppl.checks.subject import Arrays, Subject
 from btd_ppl.checks.verdict import MOST_DIVERGENT
-from btd_ppl.progress import progress_line
+from btd_ppl.core.progress import progress_line
 
 MOST_WORK = 1e7
 ENOUGH_ESS = 0.15  # of the draws kept

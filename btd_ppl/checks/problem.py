@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from btd_ppl.arguments import whole_number
 from btd_ppl.checks.conversion import require_data, tree_of
 from btd_ppl.checks.declared import Declared
 from btd_ppl.checks.descent import descent
 from btd_ppl.checks.subject import Arrays, subject_of
 from btd_ppl.checks.target import Packing, Target
+from btd_ppl.core.arguments import whole_number
 
 SETTLING_STEPS = 3000
 COLD_STARTS = 8

@@ -8,7 +8,7 @@ import numpy as np
 from xarray.backends import BackendArray
 from xarray.core import indexing
 
-from btd_ppl.observations.memory import require_memory
+from btd_ppl.core.memory import require_memory
 
 
 def lazy_product(factors: list[np.ndarray]) -> Any:

@@ -9,7 +9,7 @@ import xarray as xr
 
 from btd_ppl.checks.conversion import SAMPLE_DIMS, labelled_axes, units
 from btd_ppl.checks.subject import Arrays, Chart, Site, Subject
-from btd_ppl.observations.memory import require_memory
+from btd_ppl.core.memory import require_memory
 from btd_ppl.pta.uncertainty import fibre_covariance
 
 LARGEST_COVARIANCE = 64  # for a longer mode, trees hold the covariance of this many evenly spaced rows

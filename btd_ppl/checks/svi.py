@@ -9,9 +9,9 @@ import jax
 import numpy as np
 import xarray as xr
 
-from btd_ppl.arguments import one_of, whole_number
 from btd_ppl.checks.descent import descent
 from btd_ppl.checks.problem import Problem
+from btd_ppl.core.arguments import one_of, whole_number
 
 MOST_WORK = 1e9
 STEPS = 3000

@@ -121,8 +121,8 @@ def demo(
     overwrite: o.Overwrite = False,
 ) -> None:
     """Run an example that needs no file."""
-    from btd_ppl.arguments import whole_number
     from btd_ppl.cli import demos
+    from btd_ppl.core.arguments import whole_number
 
     output = Output(out, plot, picture, json, overwrite)
     output.check("pta" if name == "pta" else "btd")

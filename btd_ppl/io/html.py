@@ -2,7 +2,7 @@
 
 from html import escape
 
-from btd_ppl.labels import Axis
+from btd_ppl.core.labels import Axis
 from btd_ppl.results import Result
 
 FOLDED_AFTER = 14  # lines

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from btd_ppl.arguments import one_of, whole_numbers
+from btd_ppl.core.arguments import one_of, whole_numbers
+from btd_ppl.core.labels import is_labelled
+from btd_ppl.core.memory import require_memory
 from btd_ppl.io import formats
-from btd_ppl.labels import is_labelled
-from btd_ppl.observations.memory import require_memory
 
 LARGE_BYTES = 500_000_000
 TEXT = (".csv", ".tsv", ".tab", ".txt", ".dat", ".asc")

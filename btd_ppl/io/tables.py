@@ -14,9 +14,9 @@ import pandas as pd
 import xarray as xr
 from pandas.tseries.api import guess_datetime_format
 
-from btd_ppl.arguments import one_of
+from btd_ppl.core.arguments import one_of
+from btd_ppl.core.memory import require_memory
 from btd_ppl.io.delimited import NUMBER, Layout, find_layout, read_rows, shows_decimal_comma, to_numbers
-from btd_ppl.observations.memory import require_memory
 
 TIME = re.compile(r"(t|[Tt]ime|TIME|[Tt]imestamp)($| ?[(\[]|_m?s$)")
 DATE = re.compile(r"\d{4}[-/.]\d\d?[-/.]\d|\w{1,9}[-/. ]+\w{1,9}[-/., ]+\d{4}\b")

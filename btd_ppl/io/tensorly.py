@@ -7,7 +7,7 @@ import tensorly as tl
 from tensorly.cp_tensor import CPTensor
 from tensorly.tucker_tensor import TuckerTensor
 
-from btd_ppl.arguments import one_of
+from btd_ppl.core.arguments import one_of
 from btd_ppl.results import kind_of
 
 FORMS = {"btd": ("cp", "tucker"), "pta": ("tucker",), "unmixing": ("tucker",), "separation": ("cp", "tucker")}

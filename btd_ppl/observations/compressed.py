@@ -9,8 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from btd_ppl.core.linalg import KRYLOV_WIDTH, RESOLUTION, eigen, krylov
+from btd_ppl.core.noise_edge import Scree
 from btd_ppl.observations.dense import Dense
-from btd_ppl.spectra import KRYLOV_WIDTH, RESOLUTION, Spectrum, eigen, krylov
 
 SPARE_DIRECTIONS = 2
 
@@ -24,7 +25,7 @@ class Compressed:
     gain: np.ndarray
     shape: tuple[int, ...]
     energy: float
-    spectrum: Spectrum
+    spectrum: Scree
 
     @classmethod
     def of(cls, data: Dense, gain: np.ndarray, most: int, rng: np.random.Generator) -> "Compressed":
@@ -34,7 +35,7 @@ class Compressed:
         width = KRYLOV_WIDTH
         while True:
             values, basis = _leading_directions(data, gain, width, rng)
-            spectrum = Spectrum.of(values, energy, K, I * J)
+            spectrum = Scree.of(values, energy, K, I * J)
             if len(values) >= min(K, I * J) or min(spectrum.rank, most) + SPARE_DIRECTIONS <= width:
                 break
             width *= 2

@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
+from btd_ppl.core.linalg import RESOLUTION
 from btd_ppl.observations.tensor import Tensor
-from btd_ppl.spectra import RESOLUTION
 
 # Past this many slices, a few block Krylov passes cost less than the Gram matrix.
 GRAM_SLICES = 256

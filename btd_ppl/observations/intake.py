@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from btd_ppl.labels import Labels, is_labelled, labels_of
+from btd_ppl.core.labels import Labels, is_labelled, labels_of
 
 
 def intake(data: Any, argument: str = "data") -> tuple[Any, Labels]:

@@ -7,12 +7,12 @@ from typing import Self
 
 import numpy as np
 
+from btd_ppl.core.linalg import eigen
+from btd_ppl.core.memory import require_memory
 from btd_ppl.observations import samples_products as products
 from btd_ppl.observations.blocks import MEMORY_BLOCK_ENTRIES
-from btd_ppl.observations.memory import require_memory
 from btd_ppl.observations.samples_products import Matrices
 from btd_ppl.observations.samples_source import Source, corner
-from btd_ppl.spectra import eigen
 
 SHORT_MODE = 128  # up to this length a scatter matrix is cheap, however few the fibres
 LARGEST_SCATTER = 8192
@@ -21,7 +21,7 @@ LARGEST_COMPRESSED_BYTES = 1 << 28
 
 
 @dataclass(frozen=True)
-class Spectrum:
+class Eigensystem:
     """A fibre scatter's eigenvalues in descending order, and `leading(k)`, its first k eigenvectors."""
 
     values: np.ndarray
@@ -46,7 +46,7 @@ class Samples(Source):
     def size(self) -> int:
         return math.prod(self.array.shape)
 
-    def spectra(self, matrices: Matrices, modes: Sequence[int]) -> list[Spectrum]:
+    def spectra(self, matrices: Matrices, modes: Sequence[int]) -> list[Eigensystem]:
         """Each mode's spectrum after contracting the other modes, in one pass unless a mode is long."""
         count, *sizes = self.array.shape
         widths = [size if matrix is None else matrix.shape[1] for size, matrix in zip(sizes, matrices)]
@@ -104,7 +104,7 @@ class Samples(Source):
         root = np.sqrt(np.maximum(values, 0))[:, None] * vectors.T
         return replace(self, array=root.reshape(size, *widths), standardised=True)
 
-    def _long_spectrum(self, matrices: Matrices, mode: int) -> Spectrum:
+    def _long_spectrum(self, matrices: Matrices, mode: int) -> Eigensystem:
         small = _spectrum(self.total(products.fibre_gram, (mode,), matrices, axis=mode + 1)[0])
         size = self.array.shape[mode + 1]
 
@@ -114,12 +114,12 @@ class Samples(Source):
             mixtures = np.concatenate([part for _, (part,) in parts])[:, : weights.shape[1]]
             return np.linalg.qr(np.pad(mixtures, ((0, 0), (0, min(count, size) - weights.shape[1]))))[0]
 
-        return Spectrum(np.pad(small.values, (0, max(0, size - len(small.values))))[:size], leading)
+        return Eigensystem(np.pad(small.values, (0, max(0, size - len(small.values))))[:size], leading)
 
 
-def _spectrum(scatter: np.ndarray) -> Spectrum:
+def _spectrum(scatter: np.ndarray) -> Eigensystem:
     values, vectors = eigen(scatter)
-    return Spectrum(np.maximum(values, 0), lambda count: vectors[:, :count])
+    return Eigensystem(np.maximum(values, 0), lambda count: vectors[:, :count])
 
 
 def _folds(count: int, core_size: int) -> bool:

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from btd_ppl.core.memory import require_memory
 from btd_ppl.observations.blocks import MEMORY_BLOCK_ENTRIES, blocks
 from btd_ppl.observations.intake import on_device
-from btd_ppl.observations.memory import require_memory
 from btd_ppl.observations.samples import Samples
 from btd_ppl.observations.samples_products import cross, expand, fibres, multiply, pairs
 from btd_ppl.observations.samples_survey import safe_norm

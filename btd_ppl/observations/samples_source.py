@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from btd_ppl.core.threads import all_blas_threads
 from btd_ppl.observations.blocks import MEMORY_BLOCK_ENTRIES, blocks
 from btd_ppl.observations.intake import on_device
 from btd_ppl.observations.samples_products import Matrices, multiply, projections, scatters
-from btd_ppl.threads import all_blas_threads
 
 Kernel = Callable[..., list]
 FEW_SAMPLES = 32

@@ -10,9 +10,9 @@ from typing import Any, Literal
 
 import numpy as np
 
+from btd_ppl.core.threads import all_blas_threads
 from btd_ppl.observations.blocks import blocks, cheapest_axis
 from btd_ppl.observations.intake import on_device, working_dtype
-from btd_ppl.threads import all_blas_threads
 
 SMALL_ENTRIES = 1 << 20  # below this, a copy is free and a second BLAS thread is not
 

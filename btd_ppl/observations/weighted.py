@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from btd_ppl.core.memory import require_memory
 from btd_ppl.observations.dense import Dense
 from btd_ppl.observations.intake import on_device
-from btd_ppl.observations.memory import require_memory
 from btd_ppl.observations.tensor import Tensor
 
 WORKING_COPIES = 9

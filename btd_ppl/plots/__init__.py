@@ -5,7 +5,7 @@ from __future__ import annotations
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from btd_ppl.arguments import one_of
+from btd_ppl.core.arguments import one_of
 from btd_ppl.results import Result, kind_of
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ from matplotlib import dates, pyplot, ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from btd_ppl.labels import Axis
+from btd_ppl.core.labels import Axis
 
 # Okabe and Ito's colours, which readers with any colour vision can tell apart.
 BLUE, ORANGE, GREEN, GREY = "#0072B2", "#D55E00", "#009E73", "#777777"

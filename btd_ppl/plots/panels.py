@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from btd_ppl.arguments import whole_number, whole_numbers
-from btd_ppl.labels import Axis, Labels
+from btd_ppl.core.arguments import whole_number, whole_numbers
+from btd_ppl.core.labels import Axis, Labels
 from btd_ppl.plots.drawing import new_figure
 
 SHOWN_BY_DEFAULT = 24

@@ -4,8 +4,8 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 
-from btd_ppl.arguments import whole_number
-from btd_ppl.labels import Axis
+from btd_ppl.core.arguments import whole_number
+from btd_ppl.core.labels import Axis
 from btd_ppl.plots.drawing import (
     BLUE,
     GREEN,

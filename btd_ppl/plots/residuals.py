@@ -8,9 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy.special import ndtri, stdtrit
 
+from btd_ppl.core.memory import require_memory
 from btd_ppl.observations.dropouts import dropouts_as_gaps
 from btd_ppl.observations.intake import intake
-from btd_ppl.observations.memory import require_memory
 from btd_ppl.plots.drawing import BLUE, ORANGE, caption, draw_map, draw_vector, new_figure
 from btd_ppl.plots.panels import split_axes
 from btd_ppl.results import kind_of

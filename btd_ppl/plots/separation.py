@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from matplotlib.figure import Figure
 
-from btd_ppl.intervals import normal_width
+from btd_ppl.core.intervals import normal_width
 from btd_ppl.plots.drawing import caption, draw_map, draw_vector, notice
 from btd_ppl.plots.panels import chosen, label_outer, maps_across, panel_pairs, percent, split_axes
 from btd_ppl.separation.result import Separation, Unmixing

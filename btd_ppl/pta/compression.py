@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from btd_ppl.observations.samples import Samples, Spectrum
+from btd_ppl.observations.samples import Eigensystem, Samples
 from btd_ppl.pta.factors import Factors, Ranks
 from btd_ppl.pta.joint import regressions
 
@@ -32,7 +32,7 @@ class Outlook:
         missed = [(A - Q @ (Q.T @ A), B) for Q, (A, B, _) in zip(bases, self.updates)]
         return float(sum(np.vdot(A.T, np.linalg.solve(B, A.T)) for A, B in missed) / self.factors.noise)
 
-    def bases(self, spectra: Sequence[Spectrum] | None) -> list[np.ndarray]:
+    def bases(self, spectra: Sequence[Eigensystem] | None) -> list[np.ndarray]:
         """Orthonormal, of the sizes in `widths`. Spare directions come from `spectra`, or else one more pass."""
         loadings = self.factors.loadings
         spectra = spectra or self.samples.spectra(loadings, range(len(loadings)))
@@ -40,7 +40,7 @@ class Outlook:
         return list(map(_basis, loadings, [A for A, *_ in self.updates], spectra, sizes))
 
 
-def _basis(W: np.ndarray, update: np.ndarray, spectrum: Spectrum, width: int) -> np.ndarray:
+def _basis(W: np.ndarray, update: np.ndarray, spectrum: Eigensystem, width: int) -> np.ndarray:
     known = np.linalg.qr(np.hstack([W, update]))[0]
     leading = spectrum.leading(width - W.shape[1]) if width > known.shape[1] else known
     spare = np.linalg.svd(leading - known @ (known.T @ leading), full_matrices=False)[0]

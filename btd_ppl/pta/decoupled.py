@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from btd_ppl.observations.samples import Samples, Spectrum
+from btd_ppl.observations.samples import Eigensystem, Samples
 from btd_ppl.pta.factors import FLOOR, Factors, Ranks, clip_to_fibres, fibre_count, free_loadings, price, swap
 
 MAX_SWEEPS = 20
@@ -17,7 +17,7 @@ ENERGY_TOLERANCE = 1e-4
 class Decoupled:
     """Each mode's last spectrum, the number of fibres behind it, and the rank chosen from it."""
 
-    spectra: tuple[Spectrum, ...]
+    spectra: tuple[Eigensystem, ...]
     fibres: tuple[int, ...]
     ranks: Ranks
     noise: float
@@ -46,7 +46,7 @@ def ppca_deviance(
     return fibres * (heads[active] + (size - active) * np.log(noise) + tails[active] / noise)
 
 
-def paper_curve(spectrum: Spectrum, fibres: int, criterion: str) -> np.ndarray:
+def paper_curve(spectrum: Eigensystem, fibres: int, criterion: str) -> np.ndarray:
     """The criterion for ranks 1 to l - 1, short of the fibre count, where the noise would be zero."""
     size = len(spectrum.values)
     cost = 2 if criterion == "aic" else math.log(fibres)
@@ -61,7 +61,7 @@ def fit_paper(
     order = len(samples.shape)
     bases: tuple = (None,) * order
     ranks, fibres = samples.shape, [0] * order
-    spectra: dict[int, Spectrum] = {}
+    spectra: dict[int, Eigensystem] = {}
     energy, converged, sweep = 0.0, False, 0
     while not converged and sweep < MAX_SWEEPS:
         before, energy_before = ranks, energy
@@ -125,18 +125,18 @@ def ranks_for_variance(samples: Samples, share: float, caps: Ranks) -> Ranks:
     return clip_to_fibres(samples.dof, [int(index) + 1 for index in np.unravel_index(best, ranks)])
 
 
-def _bases(spectra: Sequence[Spectrum], ranks: Ranks) -> list[np.ndarray]:
+def _bases(spectra: Sequence[Eigensystem], ranks: Ranks) -> list[np.ndarray]:
     return [spectrum.leading(rank) for spectrum, rank in zip(spectra, ranks)]
 
 
-def _banded_rank(spectrum: Spectrum, fibres: int, cap: int, noise: float, criterion: str) -> int:
+def _banded_rank(spectrum: Eigensystem, fibres: int, cap: int, noise: float, criterion: str) -> int:
     size = len(spectrum.values)
     curve = ppca_deviance(spectrum.values / fibres, fibres, (noise, 2 * noise))
     curve += price(criterion, fibres) * free_loadings(size, np.arange(size + 1))
     return 1 + int(curve[1 : min(cap, fibres) + 1].argmin())
 
 
-def _unfolding_noise(spectrum: Spectrum, fibres: int) -> float:
+def _unfolding_noise(spectrum: Eigensystem, fibres: int) -> float:
     """The noise level that BIC leaves in one unfolding, taken along its shorter side."""
     size, count = sorted((len(spectrum.values), fibres))
     variances = spectrum.values[:size] / count

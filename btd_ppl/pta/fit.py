@@ -4,11 +4,12 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from btd_ppl.core.progress import progress_line
+from btd_ppl.core.threads import one_blas_thread
 from btd_ppl.observations.samples import Samples
 from btd_ppl.observations.samples_gaps import GappySamples, survey_gaps
 from btd_ppl.observations.samples_rows import varying_part
 from btd_ppl.observations.samples_survey import survey
-from btd_ppl.progress import progress_line
 from btd_ppl.pta.decoupled import banded_start, fit_paper, ranks_for_variance
 from btd_ppl.pta.estimate import Estimate, from_gaps, from_paper, from_search
 from btd_ppl.pta.factors import Factors
@@ -20,7 +21,6 @@ from btd_ppl.pta.report import notes, report
 from btd_ppl.pta.result import PTAFit
 from btd_ppl.pta.search import Search
 from btd_ppl.pta.variational import Variational
-from btd_ppl.threads import one_blas_thread
 
 
 def fit_pta(

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from btd_ppl.core.memory import require_memory
 from btd_ppl.observations.blocks import MEMORY_BLOCK_ENTRIES
-from btd_ppl.observations.memory import require_memory
 from btd_ppl.observations.samples_gaps import GappySamples, refuse_device, refuse_infinite
 from btd_ppl.observations.samples_products import core_grams, entry_variances, expand, multiply
 from btd_ppl.observations.samples_source import Source

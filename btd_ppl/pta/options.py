@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from btd_ppl.arguments import one_of, share, whole_numbers
-from btd_ppl.labels import Labels, is_labelled, require_same_coords
+from btd_ppl.core.arguments import one_of, share, whole_numbers
+from btd_ppl.core.labels import Labels, is_labelled, require_same_coords
 from btd_ppl.observations.intake import intake, on_device
 from btd_ppl.pta.criteria import CRITERIA
 from btd_ppl.pta.factors import Ranks, clip_to_fibres

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from btd_ppl.arguments import share, whole_number
-from btd_ppl.intervals import Interval, normal_width
-from btd_ppl.labels import Labels
-from btd_ppl.observations.memory import require_memory
+from btd_ppl.core.arguments import share, whole_number
+from btd_ppl.core.intervals import Interval, normal_width
+from btd_ppl.core.labels import Labels
+from btd_ppl.core.memory import require_memory
 from btd_ppl.observations.samples_products import expand
 from btd_ppl.observations.samples_rows import all_rows
 from btd_ppl.observations.samples_source import Source

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from btd_ppl.arguments import whole_numbers
+from btd_ppl.core.arguments import whole_numbers
 from btd_ppl.pta.factors import outer
 from btd_ppl.pta.fit import fit_pta
 from btd_ppl.pta.options import RankOption

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from btd_ppl.arguments import whole_number
+from btd_ppl.core.arguments import whole_number
 from btd_ppl.observations.intake import intake, working_dtype
 
 

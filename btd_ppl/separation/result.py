@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from btd_ppl.labels import Labels
+from btd_ppl.core.labels import Labels
 from btd_ppl.results import Result, Summary
 
 

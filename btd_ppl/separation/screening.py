@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from btd_ppl.core.memory import require_memory
 from btd_ppl.observations.blocks import blocks
-from btd_ppl.observations.memory import require_memory
 
 
 def screen(array: Any, vector_mode: int) -> tuple[Any, np.ndarray]:

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, gmres
 
-from btd_ppl.arguments import whole_number
 from btd_ppl.btd.fit import fit_btd
-from btd_ppl.labels import Axis
+from btd_ppl.core.arguments import whole_number
+from btd_ppl.core.labels import Axis
+from btd_ppl.core.memory import require_memory
 from btd_ppl.observations.intake import intake, working_dtype
-from btd_ppl.observations.memory import require_memory
 from btd_ppl.separation.hankel import hankelize
 from btd_ppl.separation.result import Separation
 from btd_ppl.separation.sources import Source, Term, extract, join_parallel, noise_spread

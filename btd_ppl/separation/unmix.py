@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from btd_ppl.arguments import whole_number
 from btd_ppl.btd.fit import fit_btd
 from btd_ppl.btd.result import BTDFit
+from btd_ppl.core.arguments import whole_number
+from btd_ppl.core.threads import one_blas_thread
 from btd_ppl.observations.intake import intake
 from btd_ppl.separation.amounts import nonnegative_amounts, typical_lengths
 from btd_ppl.separation.cone import (
@@ -24,7 +25,6 @@ from btd_ppl.separation.detail import detailed_weights, residual_energy
 from btd_ppl.separation.result import Unmixing
 from btd_ppl.separation.screening import screen
 from btd_ppl.separation.uncertainty import abundance_errors, spectrum_errors
-from btd_ppl.threads import one_blas_thread
 
 MOST_COUNTED = 12
 SPARE_TERMS = 4  # a real material varies, and the fit needs room for that

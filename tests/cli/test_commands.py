@@ -12,7 +12,8 @@ from example_results import block_terms, example, recording, samples, scene
 from scipy.io import savemat
 
 import btd_ppl
-from btd_ppl.cli import app, main
+from btd_ppl.cli import main
+from btd_ppl.cli.commands import app
 
 
 @pytest.fixture

@@ -6,8 +6,8 @@ import pytest
 import xarray as xr
 from example_results import MAIN, RECIPES, example
 
+from btd_ppl.core.labels import Axis, Labels
 from btd_ppl.io.tensorly import FORMS
-from btd_ppl.labels import Axis, Labels
 from btd_ppl.results import Summary, kind_of
 
 

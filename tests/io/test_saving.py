@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
 from btd_ppl import BTDPriors, fit_btd, load, read
+from btd_ppl.core.labels import Axis, Labels
 from btd_ppl.io import saving
-from btd_ppl.labels import Axis, Labels
 
 
 def assert_same(left, right):

@@ -13,7 +13,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from btd_ppl import fit_btd, simulate_btd
-from btd_ppl.observations import blocks, memory, tensor
+from btd_ppl.core import memory
+from btd_ppl.observations import blocks, tensor
 from btd_ppl.observations.tensor import Tensor
 
 TRUTH = simulate_btd((26, 24, 22), (3, 2), 15)

@@ -8,7 +8,7 @@ from example_results import RECIPES, example
 from matplotlib import pyplot
 
 from btd_ppl import fit_btd, simulate_btd
-from btd_ppl.labels import Axis, Labels
+from btd_ppl.core.labels import Axis, Labels
 from btd_ppl.plots import PICTURES
 from btd_ppl.plots.drawing import draw_vector, house_style
 from btd_ppl.results import kind_of

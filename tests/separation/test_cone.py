@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from btd_ppl import simulate_scene
 from btd_ppl.separation.cone import Cloud, count_materials, find_cone, isolated
-from btd_ppl.separation.scores import match_columns
+from btd_ppl.simulate.scores import match_columns
 
 counts, seeds = st.integers(2, 8), st.integers(0, 1000)
 

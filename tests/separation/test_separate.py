@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from btd_ppl import dehankelize, hankelize, separate, simulate_recording
-from btd_ppl.separation.scores import match_columns
 from btd_ppl.separation.sources import Source, extract
 from btd_ppl.separation.windows import channel_noise, default_window
+from btd_ppl.simulate.scores import match_columns
 
 TRUTH = simulate_recording((120, 3), (1, 2), 25, seed=1)
 

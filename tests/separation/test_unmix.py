@@ -3,8 +3,8 @@ import pytest
 import xarray as xr
 
 from btd_ppl import simulate_scene, unmix
-from btd_ppl.separation.scores import match_columns
 from btd_ppl.separation.screening import screen
+from btd_ppl.simulate.scores import match_columns
 
 SCENE = simulate_scene((24, 22, 30), 3, 35, seed=1)
 

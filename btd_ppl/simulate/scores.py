@@ -1,4 +1,4 @@
-"""Score estimated block terms against true ones."""
+"""Score estimates against the truth, whatever their order, sign and scale."""
 
 from dataclasses import dataclass
 from typing import Protocol
@@ -47,3 +47,13 @@ def match_terms(truth: Terms, found: Terms) -> Match:
     pairs = tuple(zip(true.tolist(), matched.tolist()))
     exact = len(truth.ranks) == len(found.ranks) and all(truth.ranks[t] == found.ranks[f] for t, f in pairs)
     return Match(pairs, float(error[true, matched].sum()) + len(truth.ranks) - len(pairs), exact)
+
+
+def match_columns(true: np.ndarray, found: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each true column, the index of its partner and their absolute cosine; -1 and 0 if none is left."""
+    lengths = np.outer(np.linalg.norm(true, axis=0), np.linalg.norm(found, axis=0))
+    cosines = np.minimum(abs(true.conj().T @ found) / np.where(lengths, lengths, 1), 1)
+    rows, columns = linear_sum_assignment(np.arccos(cosines))
+    partners, matched = np.full(len(cosines), -1), np.zeros(len(cosines))
+    partners[rows], matched[rows] = columns, cosines[rows, columns]
+    return partners, matched

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from btd_ppl.arguments import whole_number, whole_numbers
+from btd_ppl.core.arguments import whole_number, whole_numbers
 from btd_ppl.observations.samples_products import expand
 
 

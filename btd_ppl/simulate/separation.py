@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
-from btd_ppl.arguments import whole_number, whole_numbers
+from btd_ppl.core.arguments import whole_number, whole_numbers
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from btd_ppl.arguments import share
+from btd_ppl.core.arguments import share
 
 
 class Interval(NamedTuple):

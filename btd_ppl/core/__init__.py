@@ -1,0 +1,1 @@
+"""What every other layer uses: checks of arguments, labels, linear algebra, the ascent loop and its tuning."""
