@@ -10,8 +10,8 @@ from btd_ppl.btd.fit import fit_btd
 from btd_ppl.core import arguments
 from btd_ppl.core.labels import is_labelled
 from btd_ppl.core.memory import require_memory
-from btd_ppl.observations.dropouts import dropouts_as_gaps
-from btd_ppl.observations.intake import intake
+from btd_ppl.observations.dead import without_dead_fibres
+from btd_ppl.observations.intake import intake, store_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +42,7 @@ def check_held_out(
     require_memory(48 * np.prod(labels.shape, dtype=float), "A held-out check", "check a part of the data")
     values = np.asarray(array)
     if method is fit_btd and values.ndim == 3:
-        values = dropouts_as_gaps(values)
+        values = without_dead_fibres(store_of(values)).part()
     seen = np.flatnonzero(~np.isnan(values))
     count = round(share * len(seen))
     if not 0 < count < len(seen):

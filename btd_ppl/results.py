@@ -2,55 +2,52 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from dataclasses import replace
-from html import escape
+from importlib import import_module
 from os import PathLike
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-import btd_ppl
-from btd_ppl.core.labels import Labels, require_same_coords
+import numpy as np
+
+from btd_ppl.core.arguments import one_of
+from btd_ppl.core.labels import Labels, labels_record, require_same_coords, restore_labels
+from btd_ppl.core.records import Record, record, values
+from btd_ppl.core.text import to_html
 from btd_ppl.observations.intake import intake
 
 if TYPE_CHECKING:
     import xarray as xr
     from matplotlib.figure import Figure
 
-# The names that saved files and --json use, with the public class of each.
-KINDS = {"btd": "BTDFit", "pta": "PTAFit", "unmixing": "Unmixing", "separation": "Separation"}
-
-HEADLINE_FIGURES = {
-    "btd": "n_terms ranks vector_mode noise noise_std explained_variance elbo converged stop_reason",
-    "pta": "ranks noise_std explained_variance aic bic converged stop_reason",
-    "unmixing": "n_terms rule pure_pixels vector_mode noise_std explained_variance",
-    "separation": "n_terms orders window time_mode noise_std explained_variance",
-}
+    from btd_ppl.checks.subject import Subject
+    from btd_ppl.io.datasets import Variables
 
 
-class Summary(str):
-    """Text that keeps its lines and columns when it is the value of a prompt or a notebook cell."""
-
-    def __repr__(self) -> str:
-        return str(self)
-
-    def _repr_html_(self) -> str:
-        # Notebooks typeset whatever stands between dollar signs, except inside <pre>.
-        return f"<pre>{escape(self)}</pre>"
-
-
-class Result:
+class Result(ABC):
     """The base of BTDFit, PTAFit, Unmixing and Separation, which are frozen dataclasses."""
 
     labels: Labels
     data: Any
 
-    def summary(self) -> str:
-        raise NotImplementedError
+    kind: ClassVar[str]  # its name in saved files and --json
+    pictures: ClassVar[tuple[str, ...]]  # the main one first
+    _drawn_by: ClassVar[str]  # the module with a function of each name
+    _forms: ClassVar[tuple[str, ...]]  # of TensorLy's, the default first
+    _headline: ClassVar[str]  # the figures that --json prints, and a Dataset has as attributes
+    _saved: ClassVar[str]  # the fields that are saved as they are
+
+    @abstractmethod
+    def summary(self) -> str: ...
 
     def save(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
         """Write everything but the data to one netCDF file, atomically. `btd_ppl.load` reads it back."""
-        from btd_ppl.io.saving import save
+        from btd_ppl.io.saving import write
 
-        save(self, path, overwrite=overwrite)
+        saved = record(
+            self.kind, self, self._saved, labels=labels_record(self.labels), **self._part_records()
+        )
+        write(path, saved, self.to_xarray(), self.labels.dims, overwrite)
 
     def with_data(self, data: Any) -> Self:
         """This result joined to the data that it was fitted to, which saved files do not hold."""
@@ -66,21 +63,26 @@ class Result:
 
     def plot(self, picture: str | None = None, **options: Any) -> Figure:
         """The main picture, or another by name, such as "ranks", "elbo" or "residuals"."""
-        from btd_ppl.plots import plot
+        from btd_ppl.plots.drawing import house_style
 
-        return plot(self, picture, **options)
+        picture = self.pictures[0] if picture is None else picture
+        one_of("picture", picture, self.pictures)
+        with house_style():
+            return getattr(import_module(self._drawn_by), picture)(self, **options)
 
     def to_xarray(self, level: float = 0.95) -> xr.Dataset:
         """The estimates, with the data's dimension names, coordinates and units. Bounds are at `level`."""
-        from btd_ppl.io.datasets import to_xarray
+        from btd_ppl.io.datasets import to_dataset
 
-        return to_xarray(self, level)
+        return to_dataset(self.labels, self._variables(level), headline_figures(self), level)
 
     def to_tensorly(self, form: str | None = None) -> Any:
         """The reconstruction as an exact TensorLy tensor, of the form "cp" or "tucker"."""
         from btd_ppl.io.tensorly import to_tensorly
 
-        return to_tensorly(self, form)
+        form = self._forms[0] if form is None else form
+        one_of("form", form, self._forms)
+        return to_tensorly(form, *self._factorised(form))
 
     def to_arviz(self, *args: Any, **options: Any) -> xr.DataTree:
         """Draws from the closed-form posterior, in the shape that `run_nuts` returns."""
@@ -89,20 +91,38 @@ class Result:
         return to_arviz(self, *args, **options)
 
     def _repr_html_(self) -> str:
-        from btd_ppl.io.html import to_html
+        return to_html(self.summary(), self.labels)
 
-        return to_html(self)
+    def _subject(self) -> Subject | None:
+        """This result as NUTS and SVI see it, if it has a model."""
+        return None
+
+    def _part_records(self) -> Record:
+        """The records of the fields that are neither plain values nor arrays."""
+        return {}
+
+    @classmethod
+    def _restore_parts(cls, saved: Record) -> dict[str, Any]:
+        return {}
+
+    @abstractmethod
+    def _variables(self, level: float) -> Variables: ...
+
+    @abstractmethod
+    def _factorised(self, form: str) -> tuple[np.ndarray, list[np.ndarray]]:
+        """The weights or the core, and a factor for each of the data's axes."""
 
 
-def kind_of(result: Result) -> str:
-    ancestry = [cls.__name__ for cls in type(result).__mro__]
-    return next(kind for kind, name in KINDS.items() if name in ancestry)
-
-
-def result_class(kind: str) -> type[Result]:
-    return getattr(btd_ppl, KINDS[kind])
+def restore_result(cls: Any, saved: Record) -> Result:
+    labels = restore_labels(saved["labels"])
+    return cls(**values(saved, cls._saved), **cls._restore_parts(saved), labels=labels, data=None)
 
 
 def headline_figures(result: Result) -> dict[str, Any]:
-    """What --json prints, and a Dataset has as attributes."""
-    return {name: getattr(result, name) for name in HEADLINE_FIGURES[kind_of(result)].split()}
+    return {name: getattr(result, name) for name in result._headline.split()}
+
+
+def in_place(factors: list[np.ndarray], mode: int) -> list[np.ndarray]:
+    """The last factor goes to the user's position."""
+    *rest, last = factors
+    return [*rest[:mode], last, *rest[mode:]]

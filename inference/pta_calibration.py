@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from btd_ppl import fit_pta, run_nuts, simulate_pta
-from btd_ppl.pta.uncertainty import fibre_covariance
+from btd_ppl.pta.result.uncertainty import fibre_covariance
 
 MATRICES, CUBES = ((10, 8), (3, 2)), ((12, 10, 8), (4, 3, 2))
 CASES = [  # n, (shape, ranks), SNR in dB, strategy, share missing

@@ -82,3 +82,17 @@ def added(truth, where, size, rng):
     data = truth.data.copy()
     data[where] += size * truth.signal.std() * rng.standard_normal(data[where].shape)
     return replace(truth, data=data, noise_std=np.nan)
+
+
+def overlapping_peaks(rng, shape=(30, 30, 20), ranks=(4, 3, 2), snr_db=20):
+    """Positive maps and broad, overlapping spectra, as intensities have."""
+    maps = np.array([rng.random((shape[0], rank)) ** 3 @ rng.random((rank, shape[1])) ** 3 for rank in ranks])
+    distance = np.linspace(0, 1, shape[2])[:, None] - np.linspace(0.25, 0.75, len(ranks))
+    return with_factors(plain(rng, shape, ranks), maps, np.exp(-((distance / 0.25) ** 2)), snr_db, rng)
+
+
+def local_term(rng):
+    """A term of rank one that lives in a small patch, and is bright there."""
+    truth, patch = plain(rng, (24, 24, 16), (3, 2, 1), 25), np.arange(24) < 3
+    truth.maps[2] = 8 * np.outer(patch * rng.uniform(1, 2, 24), patch * rng.uniform(1, 2, 24))
+    return with_factors(truth, truth.maps, truth.C, 25, rng)

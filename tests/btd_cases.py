@@ -46,7 +46,8 @@ REAL = simulate_btd((9, 7, 6), (2, 1), 15, seed=1)
 COMPLEX = simulate_btd((9, 7, 6), (2, 1), 15, complex_valued=True, seed=1)
 POSITIVE = sparse_nonnegative((9, 7, 6), (2, 1), 20, seed=3)
 
-# Each is data and the options of fit_btd.
+# The table of parts: data, and the options of fit_btd that bring each part in, alone and with the others.
+# Every row is tested against NumPyro's ELBO, autodiff and brute force, and is saved and loaded.
 CASES = {
     "plain": (REAL.data, {}),
     "gaps": (with_gaps(REAL.data), {}),

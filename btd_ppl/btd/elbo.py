@@ -12,8 +12,7 @@ from btd_ppl.btd.priors import BTDPriors
 def elbo(q: Posterior, count: int, priors: BTDPriors) -> float:
     """The ELBO of `btd_model` for `count` observed entries, with q(delta) and q(rho) at their best."""
     observed = q.parts * count
-    shape = priors.kappa + (observed + q.term_size.sum()) / 2
-    rate = priors.theta + (q.error + q.zeta.mean @ prior_energy(q)) / 2
+    shape, rate = q.beta_shape(count, priors), q.beta_rate(priors)
     noise = _gamma_terms(priors.kappa, priors.theta, shape, shape / q.beta) + shape - q.beta * rate
     columns = _hierarchy_terms(q.s, np.full(len(q.s.mean), q.column_size), priors.psi, priors.tau)
     terms = _hierarchy_terms(q.zeta, q.term_size, priors.mu, priors.nu)
@@ -23,7 +22,9 @@ def elbo(q: Posterior, count: int, priors: BTDPriors) -> float:
 def evidence(q: Posterior, count: int) -> float:
     """The ELBO under vague priors, without their arbitrary charge of about 15 nats a column.
 
-    A column that has been switched off adds nothing to it. It reads beta as `flat_scales` sets it.
+    F = n (log(beta / 2 pi) - 1) / 2 + sum over the columns and vectors of m (log(m / energy) - 1) / 2 + entropies,
+    for n real observations, and m real numbers in each. A column that has been switched off adds nothing to it.
+    It reads beta as `flat_scales` sets it.
     """
     observed, sizes = q.parts * count, (q.column_size, q.parts * q.C.size)
     fit = observed / 2 * (math.log(q.beta / (2 * math.pi)) - 1)
@@ -34,13 +35,8 @@ def evidence(q: Posterior, count: int) -> float:
     return float(fit + priors + _entropies(q))
 
 
-def prior_energy(q: Posterior) -> np.ndarray:
-    """What each zeta multiplies in the priors of the factors."""
-    return (q.s.mean * (q.A.energy + q.B.energy)) @ q.layout.members + q.C.energy
-
-
 def _entropies(q: Posterior) -> float:
-    return q.A.entropy + q.B.entropy + q.C.entropy + sum(w.bound for w in (q.slices, q.entries) if w)
+    return q.A.entropy + q.B.entropy + q.C.entropy + q.noise.bound
 
 
 def _hierarchy_terms(relevance: Relevance, sizes: np.ndarray, shape: float, rate: float) -> float:

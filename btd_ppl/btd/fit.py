@@ -6,25 +6,23 @@ from typing import Any, Literal
 
 import numpy as np
 
-from btd_ppl.btd.estimate import canonical, estimate
-from btd_ppl.btd.limits import Effort
 from btd_ppl.btd.options import Options
 from btd_ppl.btd.priors import VAGUE, BTDPriors
-from btd_ppl.btd.residuals import refuse_student_on_zeros
-from btd_ppl.btd.result import BTDFit
-from btd_ppl.btd.strategies import solve_auto, solve_paper
-from btd_ppl.btd.terms import Term, nonempty
-from btd_ppl.btd.unseen import probe_unseen
+from btd_ppl.btd.result.estimate import canonical, estimate
+from btd_ppl.btd.result.fit import BTDFit
+from btd_ppl.btd.result.mean_field import MeanField
+from btd_ppl.btd.result.unseen import probe_unseen
+from btd_ppl.btd.solver.strategies import solve
+from btd_ppl.btd.terms.term import Term, nonempty
 from btd_ppl.core.arguments import whole_number
 from btd_ppl.core.labels import labels_of
 from btd_ppl.core.progress import progress_line
 from btd_ppl.core.threads import one_blas_thread
-from btd_ppl.observations.dense import Dense
-from btd_ppl.observations.dropouts import dropouts_as_gaps
-from btd_ppl.observations.intake import intake
+from btd_ppl.observations.dead import without_dead_fibres
+from btd_ppl.observations.intake import intake, store_of
 from btd_ppl.observations.observe import observe
-from btd_ppl.observations.tensor import double_precision
-from btd_ppl.observations.weighted import Weighted
+from btd_ppl.observations.store import Store
+from btd_ppl.observations.view import Uncompressed
 
 
 def fit_btd(
@@ -72,52 +70,37 @@ def fit_btd(
     array, labels = intake(data)
     _require_three_axes(labels.shape)
     mode = labels.position("vector_mode", vector_mode)
-    options.limits((*np.delete(labels.shape, mode).tolist(), labels.shape[mode]))  # refuse before reading
+    store = store_of(array, mode)
+    options.limits(store.shape)  # refuse before reading
     if nonnegative and array.dtype.kind == "c":
         raise ValueError("nonnegative needs real data, got complex")
-    with one_blas_thread(), double_precision(array), progress_line("BTD", progress) as tick:
-        observed, scale = observe(dropouts_as_gaps(array), mode)
-        if options.n_terms and not observed.energy:
-            raise ValueError("data is all zeros, so it has no terms; leave out ranks and n_terms")
-        if "student" in noise:
-            refuse_student_on_zeros(observed)
-        warm = _warm_start(init, observed, options)
-        fit = _solved(observed, scale, warm, options, Effort(options.max_iter, tick), rng)
-
-        def refit(array: np.ndarray) -> BTDFit:
-            same = replace(options, noise=fit.noise)
-            return _solved(*observe(array, 2), [], same, Effort(options.max_iter, tick), rng)
-
-        unseen = probe_unseen(fit, observed, refit, rng)
-    if unseen:
-        unseen = replace(unseen, variance=unseen.variance * (scale / fit.scale) ** 2)
-    return replace(fit, vector_mode=mode, labels=labels, unseen=unseen, data=data)
+    with one_blas_thread(), store.double_precision(), progress_line("BTD", progress):
+        store = without_dead_fibres(store)
+        fit = _solved(store, init, options, rng)
+        unseen = probe_unseen(
+            fit,
+            store,
+            lambda array: _solved(store_of(array), None, replace(options, noise=fit.noise), rng),
+            rng,
+        )
+    return replace(fit, vector_mode=mode, labels=labels, unseen=unseen, data=data, _dead=store.dead)
 
 
-def _solved(
-    data: Dense | Weighted,
-    scale: float,
-    warm: list[Term],
-    options: Options,
-    effort: Effort,
-    rng: np.random.Generator,
-) -> BTDFit:
-    solution = (solve_auto if options.strategy == "auto" else solve_paper)(data, warm, options, effort, rng)
-    q = canonical(solution.q)
-    best = solution.noise_evidence.get(q.noise, 0.0)
+def _solved(store: Store, init: BTDFit | None, options: Options, rng: np.random.Generator) -> BTDFit:
+    data, scale = observe(store)
+    climb, data, evidence, rescaled = solve(data, _warm_start(init, data, options), options, rng)
+    q = canonical(climb.state)
     return BTDFit(
-        posterior=q,
-        estimate=estimate(q, solution.data),
-        priors=options.priors,
-        scale=scale * solution.rescaled,
+        posterior=MeanField(q, options.priors, data.slice_counts),
+        estimate=estimate(q, data),
+        scale=scale * rescaled,
         vector_mode=2,
         labels=labels_of(None, data.shape),
         strategy=options.strategy,
-        elbo_trace=np.array(solution.elbo_trace),
-        stop_reason=solution.stop_reason,
-        slice_counts=np.rint(data.slice_counts).astype(int),
-        noise_models=tuple(solution.noise_evidence),
-        noise_evidence=np.array([score - best for score in solution.noise_evidence.values()]),
+        elbo_trace=np.array(climb.trace),
+        stop_reason=climb.stop.value,
+        noise_models=tuple(evidence),
+        noise_evidence=np.array([score - evidence[q.noise.name] for score in evidence.values()]),
     )
 
 
@@ -130,7 +113,7 @@ def _require_three_axes(shape: tuple[int, ...]) -> None:
     raise ValueError(f"data must be a three-way array, got a {len(shape)}-way array of shape {shape}; {fix}")
 
 
-def _warm_start(init: BTDFit | None, data: Dense | Weighted, options: Options) -> list[Term]:
+def _warm_start(init: BTDFit | None, data: Uncompressed, options: Options) -> list[Term]:
     if init is None:
         return []
     if not isinstance(init, BTDFit):

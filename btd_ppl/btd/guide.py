@@ -1,108 +1,62 @@
-"""The closed-form posterior as a NumPyro guide."""
+"""The mean-field posterior, equation (17), by site name: as a NumPyro guide, and as draws without JAX."""
 
-import jax
-import jax.numpy as jnp
+from collections.abc import Collection
+from typing import Any
+
 import numpy as np
-import numpyro
-import numpyro.distributions as dist
-from numpyro.distributions import constraints
-from numpyro.distributions.util import promote_shapes
 
-from btd_ppl.btd.factors import Factor, GaussianFactor
 from btd_ppl.btd.posterior import Posterior
 from btd_ppl.btd.priors import BTDPriors
-from btd_ppl.btd.sites import entry_weight_site, gamma_sites
-from btd_ppl.core.linalg import lower_root
 
 
-def btd_guide(q: Posterior, priors: BTDPriors, slice_counts: np.ndarray) -> None:
-    """The mean-field factors of equation (17), for `btd_model` or `measured_model`."""
-    gammas = gamma_sites(q, priors, slice_counts)
-    if q.entries:
-        gammas["u"] = entry_weight_site(q)
-    for name, (shape, rate) in gammas.items():  # (41), (44), (49)
+def btd_guide(q: Posterior, priors: BTDPriors, count: int) -> None:
+    """For `btd_model` or `measured_model`, with `count` observed entries."""
+    import numpyro
+    import numpyro.distributions as dist
+
+    from btd_ppl.btd.factors.distributions import InverseGaussian
+
+    for name, (shape, rate) in gamma_sites(q, priors, count).items():  # (41), (44), (49)
         numpyro.sample(name, dist.Gamma(shape, rate).to_event())
     numpyro.sample("s", InverseGaussian(q.s.mean, q.s.shape).to_event())  # (37)
     numpyro.sample("zeta", InverseGaussian(q.zeta.mean, q.zeta.shape).to_event())  # (39)
-    for name, factor in (("A", q.A), ("B", q.B), ("C", q.C)):  # (19), (22), (25)
-        numpyro.sample(name, _distribution(factor).to_event())
+    for name, factor in zip("ABC", q.factors):  # (19), (22), (25)
+        empty = np.zeros((2,) * (q.parts - 1) + factor.mean.shape)
+        numpyro.sample(name, (factor.guide() if q.ranks else dist.Normal(empty)).to_event())
 
 
-def _distribution(factor: Factor) -> dist.Distribution:
-    if not factor.mean.size:
-        return dist.Normal(np.zeros((2,) * (factor.parts - 1) + factor.mean.shape))
-    if not isinstance(factor, GaussianFactor):
-        return PositiveNormal(factor.location, factor.scale)
-    if factor.parts == 1:
-        return dist.MultivariateNormal(factor.mean, scale_tril=lower_root(factor.cov))
-    return CircularRows(factor.mean, factor.cov)
+def gamma_sites(
+    q: Posterior, priors: BTDPriors, count: int, sites: Collection[str] | None = None
+) -> dict[str, tuple[Any, Any]]:
+    """The shape and rate of each Gamma factor. Of the noise's, only those among `sites`, if that is given."""
+    shape = q.beta_shape(count, priors)
+    return {
+        "beta": (shape, shape / q.beta),
+        "rho": q.zeta.scale_posterior(q.term_size, priors.mu, priors.nu),
+        "delta": q.s.scale_posterior(q.column_size, priors.psi, priors.tau),
+        **{piece.site: piece.gamma() for piece in q.noise.pieces if sites is None or piece.site in sites},
+    }
 
 
-class InverseGaussian(dist.Distribution):
-    """GIG(-1/2), by its mean and shape."""
-
-    arg_constraints = {"loc": constraints.positive, "concentration": constraints.positive}  # noqa: RUF012
-    support = constraints.positive
-
-    def __init__(self, loc: jax.typing.ArrayLike, concentration: jax.typing.ArrayLike) -> None:
-        self.loc, self.concentration = promote_shapes(jnp.asarray(loc), jnp.asarray(concentration))
-        super().__init__(jnp.broadcast_shapes(self.loc.shape, self.concentration.shape))
-
-    def sample(self, key: jax.Array, sample_shape: tuple[int, ...] = ()) -> jax.Array:
-        shape = sample_shape + self.batch_shape
-        return self.concentration * jax.random.wald(key, self.loc / self.concentration, shape)
-
-    def log_prob(self, value: jax.Array) -> jax.Array:
-        normaliser = (jnp.log(self.concentration / (2 * jnp.pi)) - 3 * jnp.log(value)) / 2
-        return normaliser - self.concentration * (value / self.loc - 1) ** 2 / (2 * value)
-
-    @property
-    def mean(self) -> jax.Array:
-        return jnp.broadcast_to(self.loc, self.batch_shape)
-
-    @property
-    def variance(self) -> jax.Array:
-        return self.loc**3 / self.concentration
-
-
-class PositiveNormal(dist.Distribution):
-    """A normal truncated at zero. NumPyro's own sampler underflows when the location is far below zero."""
-
-    arg_constraints = {"loc": constraints.real, "scale": constraints.positive}  # noqa: RUF012
-    support = constraints.positive
-
-    def __init__(self, loc: jax.typing.ArrayLike, scale: jax.typing.ArrayLike) -> None:
-        self.loc, self.scale = promote_shapes(jnp.asarray(loc), jnp.asarray(scale))
-        super().__init__(jnp.broadcast_shapes(self.loc.shape, self.scale.shape))
-
-    def sample(self, key: jax.Array, sample_shape: tuple[int, ...] = ()) -> jax.Array:
-        z, excess = self.loc / self.scale, jax.random.exponential(key, sample_shape + self.batch_shape)
-        near = z - jax.scipy.special.ndtri(jax.scipy.special.ndtr(jnp.maximum(z, -8)) * jnp.exp(-excess))
-        far = jnp.minimum(z, -8) + 1 / jnp.minimum(z, -8)  # a tail is exponential, to this order in 1 / z
-        tail = 2 * excess / (jnp.sqrt(far**2 + 2 * excess) - far)
-        return self.scale * jnp.maximum(jnp.where(z < -8, tail, near), 1e-30)
-
-    def log_prob(self, value: jax.Array) -> jax.Array:
-        return dist.Normal(self.loc, self.scale).log_prob(value) - jax.scipy.special.log_ndtr(
-            self.loc / self.scale
-        )
-
-
-class CircularRows(dist.Distribution):
-    """Independent circular complex Gaussian rows, as a real array of shape (2, rows, columns)."""
-
-    support = constraints.independent(constraints.real, 3)
-    pytree_data_fields = ("rows",)
-
-    def __init__(self, mean: np.ndarray, cov: np.ndarray) -> None:
-        pairs = np.block([[cov.real, cov.imag], [-cov.imag, cov.real]]) / 2
-        self.rows = dist.MultivariateNormal(np.hstack([mean.real, mean.imag]), scale_tril=lower_root(pairs))
-        super().__init__(event_shape=(2, *mean.shape))
-
-    def sample(self, key: jax.Array, sample_shape: tuple[int, ...] = ()) -> jax.Array:
-        return jnp.stack(jnp.split(self.rows.sample(key, sample_shape), 2, axis=-1), axis=-3)
-
-    def log_prob(self, value: jax.Array) -> jax.Array:
-        return self.rows.log_prob(jnp.concatenate([value[..., 0, :, :], value[..., 1, :, :]], axis=-1)).sum(
-            -1
-        )
+def draw_sites(
+    q: Posterior,
+    priors: BTDPriors,
+    count: int,
+    n: int,
+    rng: np.random.Generator,
+    sites: Collection[str] | None,
+) -> dict[str, np.ndarray]:
+    """A site as large as the data is drawn only when named."""
+    if sites is None:
+        small = (piece.site for piece in q.noise.pieces if len(piece.axes) < 3)
+        sites = ["A", "B", "C", "beta", "rho", "delta", "s", "zeta", *small]
+    draws = {}
+    for name, factor in zip("ABC", q.factors):
+        if name in sites:
+            values = factor.draw(n, rng)
+            draws[name] = np.stack([values.real, values.imag], axis=1) if q.parts == 2 else values
+    for name, (shape, rate) in gamma_sites(q, priors, count, sites).items():
+        draws[name] = rng.gamma(shape, 1 / rate, (n, *np.shape(rate)))
+    for name, relevance in (("s", q.s), ("zeta", q.zeta)):
+        draws[name] = rng.wald(relevance.mean, relevance.shape, (n, len(relevance.mean)))
+    return {name: values for name, values in draws.items() if name in sites}

@@ -1,13 +1,14 @@
 """The options of `fit_btd`, checked against the data and each other."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-from btd_ppl.btd.limits import MOST_COLUMNS, MOST_TERMS, Limits
+from btd_ppl.btd.factors import BY_OPTION, Families
+from btd_ppl.btd.noise import Noise
 from btd_ppl.btd.priors import BTDPriors
+from btd_ppl.btd.terms.limits import Limits
+from btd_ppl.core import tuning
 from btd_ppl.core.arguments import one_of, positive_number, whole_number, whole_numbers
-
-NOISE_MODELS = ("gaussian", "slices", "student", "slices+student")
 
 
 @dataclass(frozen=True)
@@ -22,10 +23,11 @@ class Options:
     strategy: str
     max_iter: Any
     tol: float
+    named_noise: Noise | None = field(init=False)  # None leaves it to the evidence
 
     def __post_init__(self) -> None:
-        one_of("noise", self.noise, ("auto", *NOISE_MODELS))
-        one_of("nonnegative", self.nonnegative, (False, True, "C"))
+        object.__setattr__(self, "named_noise", None if self.noise == "auto" else Noise.named(self.noise))
+        one_of("nonnegative", self.nonnegative, tuple(BY_OPTION))
         one_of("strategy", self.strategy, ("auto", "paper"))
         positive_number("tol", self.tol)
         if not isinstance(self.priors, BTDPriors):
@@ -49,6 +51,10 @@ class Options:
         if self.nonnegative and self.strategy == "paper":
             raise ValueError('nonnegative needs strategy="auto": the paper has no such constraint')
 
+    @property
+    def families(self) -> Families:
+        return BY_OPTION[self.nonnegative]
+
     def limits(self, shape: tuple[int, ...]) -> Limits:
         """Caps are clipped to what the shape can hold; fixed values that it cannot hold are refused."""
         I, J, K = shape
@@ -60,8 +66,12 @@ class Options:
                 f"{self.n_terms} terms cannot fit: shape {shape} never needs more than {most_terms}"
             )
         columns = sum(self.ranks or ()) or self.n_terms or 0
-        if columns > MOST_COLUMNS:
-            raise ValueError(f"the ranks add up to at least {columns}, and the limit is {MOST_COLUMNS}")
-        max_terms = min(self.max_terms or MOST_TERMS, most_terms) if self.n_terms is None else self.n_terms
+        if columns > tuning.MOST_COLUMNS:
+            raise ValueError(
+                f"the ranks add up to at least {columns}, and the limit is {tuning.MOST_COLUMNS}"
+            )
+        max_terms = (
+            min(self.max_terms or tuning.MOST_TERMS, most_terms) if self.n_terms is None else self.n_terms
+        )
         max_rank = max(self.ranks) if self.ranks else min(self.max_rank or side, side)
-        return Limits(max_terms, max_rank, MOST_COLUMNS, self.n_terms or 0)
+        return Limits(max_terms, max_rank, tuning.MOST_COLUMNS, self.n_terms or 0)

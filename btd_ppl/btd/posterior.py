@@ -1,48 +1,14 @@
 """The variational posterior: everything that the updates read and write."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
-from itertools import accumulate, pairwise
+from typing import Any
 
 import numpy as np
 
-from btd_ppl.btd.factors import GaussianFactor, TruncatedFactor, second_moments
-from btd_ppl.btd.terms import Term
-
-
-class Layout:
-    """Where each term's columns lie in A and B."""
-
-    def __init__(self, ranks: tuple[int, ...]) -> None:
-        self.ranks = np.array(ranks, int)
-        self.blocks = [slice(*ends) for ends in pairwise(accumulate(ranks, initial=0))]
-        self.term = np.repeat(np.arange(len(ranks)), self.ranks)
-        self.members = (self.term[:, None] == np.arange(len(ranks))).astype(float)
-        self.position = np.arange(len(self.term)) - (np.cumsum(self.ranks) - self.ranks)[self.term]
-
-    @cached_property
-    def pairs(self) -> tuple[np.ndarray, ...]:
-        """Indices r <= s of the terms: Hermitian R x R quantities are stored by these alone."""
-        return np.triu_indices(len(self.ranks))
-
-    def unpacked(self, packed: np.ndarray) -> np.ndarray:
-        """Whole Hermitian matrices, from a last axis of `pairs`."""
-        (r, s), R = self.pairs, len(self.ranks)
-        whole = np.empty((*packed.shape[:-1], R, R), packed.dtype)
-        whole[..., s, r], whole[..., r, s] = packed.conj(), packed
-        return whole
-
-    def spread(self, by_term: np.ndarray) -> np.ndarray:
-        return by_term.take(self.term, 0).take(self.term, 1)
-
-    def maps(self, A: np.ndarray, B: np.ndarray) -> np.ndarray:
-        maps = np.empty((len(self.blocks), len(A), len(B)), np.result_type(A, B))
-        for block, out in zip(self.blocks, maps):
-            np.matmul(A[:, block], B[:, block].T, out=out)
-        return maps
-
-
-layout_of = lru_cache(maxsize=64)(Layout)
+from btd_ppl.btd.factors.factor import Factor
+from btd_ppl.btd.noise import Noise
+from btd_ppl.btd.priors import BTDPriors
+from btd_ppl.observations.moments import MapMoments, Partition, partition_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,17 +22,12 @@ class Relevance:
     def inverse_mean(self) -> np.ndarray:
         return 1 / self.mean + 1 / self.shape
 
+    def scale_posterior(self, size: Any, shape: float, rate: float) -> tuple[Any, np.ndarray]:
+        """The shape and rate of q(delta) or q(rho), equations (41) and (44), under the given Gamma prior."""
+        return shape + (size + 1) / 2, rate + self.inverse_mean / 2
+
     def take(self, kept: np.ndarray) -> "Relevance":
         return Relevance(self.mean[kept], self.shape[kept])
-
-
-@dataclass(frozen=True, eq=False)
-class Weights:
-    """Posterior means of Gamma(dof / 2, dof / 2) multipliers of the noise precision, and their ELBO terms."""
-
-    mean: np.ndarray
-    dof: float
-    bound: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,19 +35,25 @@ class Posterior:
     """q for data of unit RMS. `error` is the expected weighted squared residual, and `beta` is E[beta]."""
 
     ranks: tuple[int, ...]
-    A: GaussianFactor | TruncatedFactor
-    B: GaussianFactor | TruncatedFactor
-    C: GaussianFactor | TruncatedFactor
+    A: Factor
+    B: Factor
+    C: Factor
     s: Relevance
     zeta: Relevance
     beta: float
     error: float
-    slices: Weights | None = None
-    entries: Weights | None = None
+    noise: Noise = Noise()  # noqa: RUF009
+
+    def __str__(self) -> str:
+        return f"{len(self.ranks)} terms, {sum(self.ranks)} columns, {self.noise.name} noise"
 
     @property
-    def layout(self) -> Layout:
-        return layout_of(self.ranks)
+    def factors(self) -> tuple[Factor, Factor, Factor]:
+        return self.A, self.B, self.C
+
+    @property
+    def partition(self) -> Partition:
+        return partition_of(self.ranks)
 
     @property
     def parts(self) -> int:
@@ -100,95 +67,44 @@ class Posterior:
     @property
     def term_size(self) -> np.ndarray:
         """How many real numbers each zeta governs."""
-        return self.column_size * self.layout.ranks + self.parts * self.C.size
-
-    @property
-    def noise(self) -> str:
-        return noise_name(self.slices is not None, self.entries is not None)
-
-    @property
-    def slice_weights(self) -> np.ndarray:
-        return self.slices.mean if self.slices else np.ones(self.C.size)
-
-    @property
-    def terms(self) -> list[Term]:
-        A, B, C = self.A.mean, self.B.mean, self.C.mean
-        return [Term(A[:, block], B[:, block], c) for block, c in zip(self.layout.blocks, C.T)]
+        return self.column_size * self.partition.ranks + self.parts * self.C.size
 
     @property
     def maps(self) -> np.ndarray:
-        return self.layout.maps(self.A.mean, self.B.mean)
+        return self.partition.maps(self.A.mean, self.B.mean)
 
     @property
-    def fitted_energy(self) -> float:
-        """The sum of squares of the reconstruction."""
-        A, B, C = (factor.mean.conj().T @ factor.mean for factor in (self.A, self.B, self.C))
-        return float((A * B * self.layout.spread(C)).sum().real)
+    def map_moments(self) -> MapMoments:
+        return MapMoments(self.A, self.B, self.partition)
+
+    @property
+    def prior_energy(self) -> np.ndarray:
+        """g_r = sum_n s_n E[|a_n|^2 + |b_n|^2] + E|c_r|^2, which beta zeta_r multiplies in the factors' priors."""
+        return (self.s.mean * (self.A.energy + self.B.energy)) @ self.partition.members + self.C.energy
 
     @property
     def misfit(self) -> float:
-        """`error` without the posterior's spread: the residual of the reconstruction, for unweighted data."""
-        expected = (self.A.gram * self.B.gram * self.layout.spread(self.C.gram)).sum().real
-        return max(self.error - float(expected) + self.fitted_energy, 0)
+        """`error` without the posterior's spread: the reconstruction's residual, if the noise `is_white`."""
+        means, seconds = [M.mean.conj().T @ M.mean for M in self.factors], [M.gram for M in self.factors]
+        fitted, expected = ((A * B * self.partition.spread(C)).sum().real for A, B, C in (means, seconds))
+        return max(float(self.error - expected + fitted), 0)
+
+    def is_white(self, count: int) -> bool:
+        """Whether so many observed entries are all of them, each of weight one."""
+        return not self.noise.pieces and count == self.A.size * self.B.size * self.C.size
+
+    def beta_shape(self, count: int, priors: BTDPriors) -> float:
+        """That of q(beta), equation (49), for so many observed entries."""
+        return priors.kappa + (self.parts * count + self.term_size.sum()) / 2
+
+    def beta_rate(self, priors: BTDPriors) -> float:
+        """That of the best q(beta)."""
+        return priors.theta + (self.error + self.zeta.mean @ self.prior_energy) / 2
 
     def columns(self, kept: np.ndarray) -> "Posterior":
         """The marginal of the given columns, which must be grouped by term. Emptied terms go."""
-        owners = self.layout.term[kept]
+        owners = self.partition.term[kept]
         first = np.flatnonzero(np.diff(owners, prepend=-1))
         terms, ranks = owners[first], tuple(np.diff(first, append=len(kept)).tolist())
         A, B, C = self.A.columns(kept), self.B.columns(kept), self.C.columns(terms)
         return replace(self, ranks=ranks, A=A, B=B, C=C, s=self.s.take(kept), zeta=self.zeta.take(terms))
-
-
-def noise_name(slices: bool, student: bool) -> str:
-    return "+".join(name for name, used in (("slices", slices), ("student", student)) if used) or "gaussian"
-
-
-class MapMoments:
-    """Moments of the maps E_r = A_r B_r' under q(A) q(B), each computed when first needed."""
-
-    def __init__(self, q: Posterior) -> None:
-        self.A, self.B, self.layout = q.A, q.B, q.layout
-
-    @cached_property
-    def mean(self) -> np.ndarray:
-        return self.layout.maps(self.A.mean, self.B.mean)
-
-    @cached_property
-    def gram(self) -> np.ndarray:
-        return self.layout.members.T @ (self.A.gram * self.B.gram) @ self.layout.members
-
-    @cached_property
-    def pairs(self) -> np.ndarray:
-        """E[conj(E_r) E_s], pixel by pixel, for each pair r <= s."""
-        result = np.empty((len(self.layout.pairs[0]), *self.mean.shape[1:]), self.mean.dtype)
-        for r, s, out in zip(*self.layout.pairs, result):
-            self.pair(r, s, out)
-        return result
-
-    def pair(self, r: int, s: int, out: np.ndarray | None = None) -> np.ndarray:
-        left, right = self.layout.blocks[r], self.layout.blocks[s]
-        A, B = self.A, self.B
-        if not (
-            isinstance(A, GaussianFactor) and isinstance(B, GaussianFactor) and len(A.cov) == len(B.cov) == 1
-        ):
-            a, b = (second_moments(factor, left, right).reshape(factor.size, -1) for factor in (A, B))
-            return np.matmul(a, b.T, out=out)
-        # Shared covariances add only a value for each row, one for each column, and a constant.
-        a, b = A.cov[0, left, right], B.cov[0, left, right]
-        out = np.multiply(self.mean[r].conj(), self.mean[s], out=out)
-        out += np.vecdot(A.mean[:, left], A.mean[:, right] @ b.T)[:, None] + (a * b).sum()
-        out += np.vecdot(B.mean[:, left], B.mean[:, right] @ a.T)
-        return out
-
-
-def vector_pairs(q: Posterior) -> np.ndarray:
-    """E[conj(c_kr) c_ks] for each k and each pair r <= s."""
-    r, s = q.layout.pairs
-    return second_moments(q.C, slice(None), slice(None))[:, r, s]
-
-
-def folded_vector_pairs(q: Posterior) -> np.ndarray:
-    """`vector_pairs` with r < s counted twice, so that its product with `MapMoments.pairs` is E|signal|^2."""
-    r, s = q.layout.pairs
-    return vector_pairs(q) * np.where(r == s, 1, 2)

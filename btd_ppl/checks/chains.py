@@ -15,6 +15,7 @@ from numpyro.infer.hmc import HMCState, hmc
 from btd_ppl.checks.subject import Arrays
 from btd_ppl.checks.target import Target
 from btd_ppl.core.arguments import share, whole_number
+from btd_ppl.core.progress import tick
 
 BATCH = 20  # draws between looks at the progress line and the keyboard
 WARMUP_DEPTH = 5
@@ -40,11 +41,10 @@ class Sampling:
 
 
 class Chains:
-    """Chains that have warmed up, and can be run on. `tick` is called for each draw."""
+    """Chains that have warmed up, and can be run on."""
 
-    def __init__(self, target: Target, settings: Sampling, seed: int, tick: Callable[[str], None]) -> None:
+    def __init__(self, target: Target, settings: Sampling, seed: int) -> None:
         initialise, kernel = hmc(target.potential, algo="NUTS")
-        self._tick = tick
         self._states = [
             initialise(
                 target.evaluate(rng.normal(0, 0.7, target.size)),
@@ -82,7 +82,7 @@ class Chains:
                 self._states[:], records = zip(*pool.map(partial(advance, count=count), self._states))
                 batches.append({name: np.stack([chain[name] for chain in records]) for name in records[0]})
                 for _ in range(count):
-                    self._tick(f"{phase}: {done + count} of {draws}")
+                    tick(f"{phase}: {done + count} of {draws}")
         return {name: np.concatenate([batch[name] for batch in batches], axis=1) for name in batches[0]}
 
 

@@ -20,7 +20,7 @@ from btd_ppl.checks.entries import grid_entries, largest_r_hat, least_ess, varyi
 from btd_ppl.checks.problem import Problem
 from btd_ppl.checks.subject import Subject, Tolerance
 from btd_ppl.checks.verdict import disagreements, sampler_faults, verdict
-from btd_ppl.results import Summary
+from btd_ppl.core.text import Summary
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -51,8 +51,8 @@ def run_nuts(
 
 def sample(problem: Problem, settings: Sampling, progress: bool | None, **groups: bool) -> xr.DataTree:
     began = time.perf_counter()
-    with progress_line("NUTS", progress, " draws") as tick:
-        chains = Chains(problem.target, settings, problem.seed, tick)
+    with progress_line("NUTS", progress, " draws"):
+        chains = Chains(problem.target, settings, problem.seed)
         draws, records, thinning = _run_until_healthy(chains, problem, settings)
     tree = problem.tree(draws, "nuts", **groups)
     del records["point"]

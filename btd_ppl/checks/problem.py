@@ -65,7 +65,7 @@ class Problem:
             spread = {name: value.std(0) for name, value in draws.items()}
         else:
             start, spread = self._settle(start)
-        return Target(self.declared, self.subject.chart(start, spread, self.declared.sites))
+        return Target(self.declared, self.subject.reparameterisation(start, spread, self.declared.sites))
 
     def draws(self, points: np.ndarray) -> Arrays:
         """The sites at `points` of the target, whose axes are chain, draw and coordinate."""

@@ -3,15 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
-from importlib import import_module
 from typing import Any, ClassVar
 
 import numpy as np
 import xarray as xr
 
 Arrays = dict[str, Any]
-
-_SUBJECTS = {"BTDFit": ("btd", "BTDSubject"), "PTAFit": ("pta", "PTASubject")}
 
 
 @dataclass(frozen=True)
@@ -25,11 +22,11 @@ class Site:
 
 
 @dataclass(frozen=True)
-class Chart:
+class Reparameterisation:
     """Coordinates in which a posterior is easy to explore.
 
     `to_sites` maps coordinates one to one onto the unconstrained value of each latent site, and also
-    returns the log-determinant of its Jacobian, up to a constant. So a chart leaves the posterior alone.
+    returns the log-determinant of its Jacobian, up to a constant. So it leaves the posterior alone.
     """
 
     start: Arrays
@@ -92,9 +89,11 @@ class Subject(ABC):
         """The arguments on offer to the model, which gets those that it names."""
         return {**self.fit.model.keywords, "scale": self.fit.scale}
 
-    def chart(self, start: Arrays, spread: Arrays, sites: Mapping[str, Site]) -> Chart:
+    def reparameterisation(
+        self, start: Arrays, spread: Arrays, sites: Mapping[str, Site]
+    ) -> Reparameterisation:
         """Coordinates around `start`, given each latent site's unconstrained value and rough sd there."""
-        return Chart(start)
+        return Reparameterisation(start)
 
     def revise(self, draws: Arrays, evaluate: Callable[[str, Arrays], np.ndarray | None]) -> Arrays:
         """For an edited model, add to `draws` any large deterministic site that `identify` needs.
@@ -113,8 +112,6 @@ class Subject(ABC):
 
 
 def subject_of(fit: Any) -> Subject:
-    for kind in type(fit).__mro__:
-        if kind.__name__ in _SUBJECTS:
-            module, name = _SUBJECTS[kind.__name__]
-            return getattr(import_module(f"{__package__}.{module}"), name)(fit)
+    if subject := hasattr(fit, "_subject") and fit._subject():
+        return subject
     raise TypeError(f"the checks need the result of fit_btd or fit_pta, got {type(fit).__name__}")

@@ -1,4 +1,4 @@
-"""The density that NUTS and SVI explore: the declared model, in a chart, whitened."""
+"""The density that NUTS and SVI explore: the declared model, reparameterised and whitened."""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -10,7 +10,7 @@ import numpy as np
 from numpyro.infer.util import ParamInfo
 
 from btd_ppl.checks.declared import Declared, quick_jit
-from btd_ppl.checks.subject import Arrays, Chart
+from btd_ppl.checks.subject import Arrays, Reparameterisation
 from btd_ppl.checks.whitening import Whitening, whiten
 
 MOST_DENSE = 500  # coordinates whitened jointly; beyond this the product costs more than the model
@@ -34,10 +34,10 @@ class Packing:
 
 
 class Target:
-    """A density over one vector, near a standard normal if the chart and its start are good."""
+    """A density over one vector, near a standard normal if the coordinates and their start are good."""
 
-    def __init__(self, declared: Declared, chart: Chart) -> None:
-        self.declared, self.chart, self.packing = declared, chart, Packing(chart.start)
+    def __init__(self, declared: Declared, coordinates: Reparameterisation) -> None:
+        self.declared, self.coordinates, self.packing = declared, coordinates, Packing(coordinates.start)
         self.size = int(self.packing.ends[-1])
         self._potential = jax.jit(self._unwhitened_potential)  # so that it is traced and differentiated once
         self._evaluate = quick_jit(jax.value_and_grad(self._potential))
@@ -59,21 +59,21 @@ class Target:
     @cached_property
     def _sites(self) -> Callable[..., Arrays]:
         def one(u: jax.Array, names: tuple[str, ...]) -> Arrays:
-            unconstrained, _ = self.chart.to_sites(self.packing.unpack(self.whitening(u)))
+            unconstrained, _ = self.coordinates.to_sites(self.packing.unpack(self.whitening(u)))
             return self.declared.constrain(unconstrained, names)
 
         return quick_jit(lambda points, names: jax.lax.map(lambda u: one(u, names), points), static_argnums=1)
 
     def _unwhitened_potential(self, x: jax.Array) -> jax.Array:
-        unconstrained, log_jacobian = self.chart.to_sites(self.packing.unpack(x))
+        unconstrained, log_jacobian = self.coordinates.to_sites(self.packing.unpack(x))
         return self.declared.potential(unconstrained) - log_jacobian
 
     def _whiten(self) -> Whitening:
         def gradient(x: np.ndarray) -> np.ndarray:
             return np.asarray(self._evaluate(x)[1])
 
-        centre = self.packing.pack(self.chart.start)
+        centre = self.packing.pack(self.coordinates.start)
         if not np.isfinite(gradient(centre)).all():
-            self.declared.refuse_start(self.chart.to_sites(self.packing.unpack(jnp.asarray(centre)))[0])
+            self.declared.refuse_start(self.coordinates.to_sites(self.packing.unpack(jnp.asarray(centre)))[0])
         dense = int(self.packing.ends[self.packing.ends <= MOST_DENSE].max(initial=0))
         return whiten(gradient, centre, dense)

@@ -40,7 +40,7 @@ def fit(
         given["nonnegative"] = "C"
     given["priors"] = priors and _priors(btd_ppl.BTDPriors, priors)
     given["init"] = init and btd_ppl.load(init)
-    _analyse("btd", "fit_btd", given)
+    _analyse(btd_ppl.BTDFit, "fit_btd", given)
 
 
 @app.command()
@@ -61,7 +61,7 @@ def pta(
     for name in ("ranks", "max_ranks"):
         if given[name] and len(given[name]) == 1:  # one number stands for every mode
             (given[name],) = given[name]
-    _analyse("pta", "fit_pta", given | {"priors": priors and _priors(btd_ppl.PTAPriors, priors)})
+    _analyse(btd_ppl.PTAFit, "fit_pta", given | {"priors": priors and _priors(btd_ppl.PTAPriors, priors)})
 
 
 @app.command()
@@ -74,7 +74,7 @@ def unmix(
     **shared: Any,
 ) -> None:
     """Find the materials in a hyperspectral scene, and their abundance in each pixel."""
-    _analyse("unmixing", "unmix", dict(locals()))
+    _analyse(btd_ppl.Unmixing, "unmix", dict(locals()))
 
 
 @app.command()
@@ -88,7 +88,7 @@ def separate(
     **shared: Any,
 ) -> None:
     """Separate a recording, time by channels, into sources and their mixing vectors."""
-    _analyse("separation", "separate", dict(locals()))
+    _analyse(btd_ppl.Separation, "separate", dict(locals()))
 
 
 @app.command()
@@ -100,10 +100,8 @@ def show(
     overwrite: o.Overwrite = False,
 ) -> None:
     """Print or draw a saved result."""
-    from btd_ppl.results import kind_of
-
     result, output = btd_ppl.load(file), Output(None, plot, picture, json, overwrite)
-    output.check(kind_of(result), source=file)
+    output.check(result.pictures, source=file)
     output.deliver(result)
 
 
@@ -125,7 +123,7 @@ def demo(
     from btd_ppl.core.arguments import whole_number
 
     output = Output(out, plot, picture, json, overwrite)
-    output.check("pta" if name == "pta" else "btd")
+    output.check((btd_ppl.PTAFit if name == "pta" else btd_ppl.BTDFit).pictures)
     output.deliver(*getattr(demos, name)(whole_number("seed", seed or 0, least=0)))
 
 
@@ -150,14 +148,14 @@ def _priors(cls: type, settings: dict[str, float]) -> Any:
     return cls(**settings)
 
 
-def _analyse(kind: str, function: str, given: dict[str, Any]) -> None:
+def _analyse(result: Any, function: str, given: dict[str, Any]) -> None:
     """Check the outputs, read the file, run the function with the remaining options, and deliver its result."""
     given |= given.pop("shared")
     output = Output(*(given.pop(name) for name in Output._fields))
     file = given.pop("file")
-    output.check(kind, source=file)
+    output.check(result.pictures, source=file)
     data = btd_ppl.read(file, **{name: given.pop(name) for name in o.READING})
-    if data.ndim == 2 and kind in ("btd", "unmixing"):
+    if data.ndim == 2 and "vector_mode" in given:
         raise ValueError(
             f"{file} gives a {data.shape[0]} x {data.shape[1]} matrix, and three axes are needed: "
             "pass --reshape I,J,-1 for bands by pixels, or --value NAME for a long table"

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from btd_ppl.core.arguments import one_of
 from btd_ppl.io.atomic import atomic_write, require_writable
 
 PICTURE_TYPES = (".png", ".pdf", ".svg", ".jpg", ".jpeg", ".tif", ".tiff")
@@ -18,7 +19,7 @@ class Output(NamedTuple):
     json: bool
     overwrite: bool
 
-    def check(self, kind: str, source: Path | None = None) -> None:
+    def check(self, pictures: tuple[str, ...], source: Path | None = None) -> None:
         """Refuse before the fit whatever would fail after it."""
         paths = [path for path in (self.out, self.plot) if path]
         if source and any(path.exists() and source.exists() and path.samefile(source) for path in paths):
@@ -30,9 +31,7 @@ class Output(NamedTuple):
         if self.plot and self.plot.suffix.lower() not in PICTURE_TYPES:
             raise ValueError(f"--plot must end in one of {' '.join(PICTURE_TYPES)}, got {self.plot}")
         if self.picture:
-            from btd_ppl.plots import require_picture
-
-            require_picture(kind, self.picture)
+            one_of("picture", self.picture, pictures)
             if not self.plot:
                 raise ValueError("--picture needs --plot FILE to draw in")
 
@@ -59,9 +58,9 @@ class Output(NamedTuple):
 
 
 def _as_json(result: Any, extras: dict[str, Any]) -> str:
-    from btd_ppl.results import headline_figures, kind_of
+    from btd_ppl.results import headline_figures
 
-    record = {"kind": kind_of(result), "shape": result.labels.shape, "dims": result.labels.dims}
+    record = {"kind": result.kind, "shape": result.labels.shape, "dims": result.labels.dims}
     record |= headline_figures(result) | extras
     finite = {k: None if isinstance(v, float) and not math.isfinite(v) else v for k, v in record.items()}
     return json.dumps(finite, allow_nan=False, default=lambda value: value.tolist())

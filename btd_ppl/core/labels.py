@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from btd_ppl.core.records import Record, record, values
+
 
 @dataclass(frozen=True, eq=False)
 class Axis:
@@ -40,6 +42,15 @@ class Labels:
         if isinstance(mode, Integral) and -count <= int(mode) < count:
             return int(mode) % count
         raise ValueError(f"{argument} must be 0 to {count - 1} or one of {self.dims}, got {mode!r}")
+
+
+def labels_record(labels: Labels) -> Record:
+    axes = tuple(record("axis", axis, "name size coords units") for axis in labels.axes)
+    return record("labels", labels, "name units", axes=axes)
+
+
+def restore_labels(saved: Record) -> Labels:
+    return Labels(tuple(Axis(**values(axis)) for axis in saved["axes"]), saved["name"], saved["units"])
 
 
 def labels_of(data: Any, shape: Sequence[int]) -> Labels:

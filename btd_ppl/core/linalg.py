@@ -4,10 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-# Energies come from differences of sums of squares, so a smaller share of the total is rounding.
-RESOLUTION = 1e-11
-LARGEST_EXACT = 400  # past this side, a full factorisation costs far more than reading the matrix
-KRYLOV_WIDTH = 12
+from btd_ppl.core import tuning
 
 
 def eigen(hermitian: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -17,7 +14,7 @@ def eigen(hermitian: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def krylov(
-    times: Callable[[np.ndarray], np.ndarray], size: int, width: int, rng: np.random.Generator, steps: int = 4
+    times: Callable[[np.ndarray], np.ndarray], size: int, width: int, rng: np.random.Generator, steps: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Leading eigenpairs of a Gram matrix that is known only by its products."""
     basis, images = np.empty((size, 0)), [rng.standard_normal((size, width))]
@@ -32,11 +29,15 @@ def krylov(
 def left_singular(matrices: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarray]:
     """Squared singular values and left vectors of matrices laid side by side: at least all those above `level`."""
     R, I, J = matrices.shape
-    if min(I, R * J) > LARGEST_EXACT:
-        width, rng = KRYLOV_WIDTH, np.random.default_rng(0)
-        while 12 * width < I:
+    if min(I, R * J) > tuning.LARGEST_EXACT:
+        width, rng = tuning.KRYLOV_WIDTH, np.random.default_rng(0)
+        while 2 * tuning.MAP_KRYLOV_STEPS * width < I:
             values, basis = krylov(
-                lambda X: (matrices @ adjoint(adjoint(X) @ matrices)).sum(0), I, width, rng, steps=6
+                lambda X: (matrices @ adjoint(adjoint(X) @ matrices)).sum(0),
+                I,
+                width,
+                rng,
+                tuning.MAP_KRYLOV_STEPS,
             )
             if values[width - 2] <= level:
                 return values, basis
@@ -66,7 +67,7 @@ def lower_root(matrices: np.ndarray) -> np.ndarray:
 
 def may_exceed(matrix: np.ndarray, level: float) -> bool:
     """False if no singular value is above the level: a Cholesky factorisation says so at a tenth of their cost."""
-    if min(matrix.shape) > LARGEST_EXACT:
+    if min(matrix.shape) > tuning.LARGEST_EXACT:
         return True
     try:
         np.linalg.cholesky(level**2 * np.eye(min(matrix.shape)) - short_gram(matrix))

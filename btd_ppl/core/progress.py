@@ -1,35 +1,33 @@
 """A progress line for long fits, on a terminal or in a notebook."""
 
 import sys
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
-QUIET_SECONDS = 1.0
+_line: ContextVar[Any] = ContextVar("line", default=None)
+
+
+def tick(status: object) -> None:
+    """Count one step on the line, if one is open."""
+    if (line := _line.get()) is not None:
+        line.set_postfix_str(str(status), refresh=False)
+        line.update()
 
 
 @contextmanager
-def progress_line(title: str, show: bool | None, unit: str = " sweeps") -> Iterator[Callable[[str], None]]:
-    """Yield `tick(status)`, to call once a sweep. `show=None` appears after a second, if someone can see it."""
+def progress_line(title: str, show: bool | None, unit: str = " sweeps") -> Iterator[None]:
+    """`show=None` appears after a second, if someone can see it."""
     watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
-    due = time.monotonic() + (0 if show else QUIET_SECONDS)
-    bar: Any = None
-    ticks = 0
+    if not (watched if show is None else show):
+        yield
+        return
+    from tqdm import tqdm
 
-    def tick(status: str) -> None:
-        nonlocal bar, ticks
-        ticks += 1
-        if bar is not None:
-            bar.set_postfix_str(status, refresh=False)
-            bar.update()
-        elif (watched if show is None else show) and time.monotonic() >= due:
-            from tqdm import tqdm
-
-            bar = tqdm(desc=title, unit=unit, initial=ticks, postfix=status, leave=False)
-
-    try:
-        yield tick
-    finally:
-        if bar is not None:
-            bar.close()
+    with tqdm(desc=title, unit=unit, leave=False, delay=0 if show else 1) as line:
+        token = _line.set(line)
+        try:
+            yield
+        finally:
+            _line.reset(token)

@@ -1,42 +1,38 @@
-"""Results to and from one netCDF file. docs/files.md describes the format.
-
-The file names fields, never classes: on loading, each field's type annotation says what to build.
-"""
+"""A record to and from one netCDF file. docs/files.md describes the format."""
 
 import json
-from dataclasses import MISSING, fields, is_dataclass
 from os import PathLike
 from pathlib import Path
-from typing import Any, get_args, get_origin, get_type_hints
+from typing import Any
 
 import numpy as np
 
+from btd_ppl.core.records import Record
 from btd_ppl.io.atomic import atomic_write
-from btd_ppl.io.reading import require_file, unreadable
-from btd_ppl.results import Result, kind_of, result_class
 
-FORMAT = 1
+FORMAT = 2
 STATE = "btd_ppl_state"
 
 
-def save(result: Result, path: str | PathLike[str], *, overwrite: bool = False) -> None:
+def write(
+    path: str | PathLike[str], saved: Record, view: Any, dims: tuple[str, ...], overwrite: bool
+) -> None:
+    """`view` is the Dataset that other programs see, less its variables that have all of the data's `dims`."""
     import h5netcdf
 
     with atomic_write(path, overwrite) as draft:
-        _estimates(result).to_netcdf(draft, engine="h5netcdf")
+        _legal(view, dims).to_netcdf(draft, engine="h5netcdf")
         with h5netcdf.File(draft, "a") as file:
             state = file.create_group(STATE)
-            state.attrs["fields"] = json.dumps(_pack(result, "", state))
-            file.attrs.update(btd_ppl_format=FORMAT, kind=kind_of(result))
+            state.attrs["fields"] = json.dumps(_pack(saved, "", state))
+            file.attrs.update(btd_ppl_format=FORMAT, kind=saved["tag"])
 
 
-def load(path: str | PathLike[str], data: Any = None) -> Any:
-    """A saved result. Give the `data` that it was fitted to for `compare`, its model and its residuals."""
+def read_record(path: Path) -> tuple[int, Record]:
+    """The file's format, and its record as that format has it."""
     import h5py
 
-    path = Path(path).expanduser()
-    require_file(path)
-    with unreadable(path, "a saved result"), h5py.File(path) as file:
+    with h5py.File(path) as file:
         if "btd_ppl_format" not in file.attrs:
             raise ValueError("btd-ppl did not write it")
         if (version := np.asarray(file.attrs["btd_ppl_format"]).item()) > FORMAT:
@@ -44,14 +40,12 @@ def load(path: str | PathLike[str], data: Any = None) -> Any:
                 f"it has format {version}, and this release reads up to {FORMAT}; upgrade btd-ppl"
             )
         state = file[STATE]
-        result = _unpack(json.loads(state.attrs["fields"]), result_class(file.attrs["kind"]), state)
-    return result if data is None else result.with_data(data)
+        return version, _unpack(json.loads(state.attrs["fields"]), state) | {"tag": file.attrs["kind"]}
 
 
-def _estimates(result: Result) -> Any:
-    """The labelled view that other programs see, in the names and types that netCDF allows, less the weights."""
-    view = result.to_xarray()
-    view = view.drop_vars([n for n, v in view.data_vars.items() if v.dims == result.labels.dims])
+def _legal(view: Any, dims: tuple[str, ...]) -> Any:
+    """In the names and types that netCDF allows."""
+    view = view.drop_vars([n for n, v in view.data_vars.items() if v.dims == dims])
     for name, coords in view.coords.items():
         if coords.dtype.kind in "OSU":
             view = view.assign_coords({name: coords.variable.copy(data=_as_text(coords.to_numpy()))})
@@ -71,12 +65,9 @@ def _as_text(array: np.ndarray) -> np.ndarray:
 
 def _pack(value: Any, name: str, group: Any) -> Any:
     """The JSON for a value, writing its arrays to the group."""
-    if is_dataclass(value):
-        kept = [
-            f.name for f in fields(value) if f.init and not (isinstance(value, Result) and f.name == "data")
-        ]
+    if isinstance(value, dict):
         return {
-            "fields": {key: _pack(getattr(value, key), f"{name}.{key}".lstrip("."), group) for key in kept}
+            "fields": {key: _pack(part, f"{name}.{key}".lstrip("."), group) for key, part in value.items()}
         }
     if isinstance(value, tuple):
         return [_pack(part, f"{name}.{position}", group) for position, part in enumerate(value)]
@@ -112,29 +103,16 @@ def _write_array(array: np.ndarray, name: str, group: Any) -> None:
     )
 
 
-def _unpack(node: Any, annotation: Any, group: Any) -> Any:
+def _unpack(node: Any, group: Any) -> Any:
     if isinstance(node, list):
-        parts = next((get_args(a) for a in _alternatives(annotation) if get_origin(a) is tuple), (Any, ...))
-        parts = parts[:1] * len(node) if parts[-1] is ... else parts
-        return tuple(_unpack(item, part, group) for item, part in zip(node, parts, strict=True))
+        return tuple(_unpack(item, group) for item in node)
     if not isinstance(node, dict):
         return node
     if "array" in node:
         return _read_array(node["array"], np.dtype(node["dtype"]), node["shape"], group)
-    if "fields" not in node:
-        return float(node["float"]) if "float" in node else complex(node["complex"])
-    saved = node["fields"]
-    for cls in [a for a in _alternatives(annotation) if hasattr(a, "__dataclass_fields__")]:
-        blank = {"data": None} if issubclass(cls, Result) else {}
-        needed = {f.name for f in fields(cls) if f.init and f.default is f.default_factory is MISSING}
-        if needed <= {*saved, *blank} <= {f.name for f in fields(cls)}:
-            hints = get_type_hints(cls)
-            return cls(**blank, **{key: _unpack(item, hints[key], group) for key, item in saved.items()})
-    raise ValueError("its fields are not those that this release expects; upgrade btd-ppl")
-
-
-def _alternatives(annotation: Any) -> list[Any]:
-    return [annotation] if get_origin(annotation) in (None, tuple) else list(get_args(annotation))
+    if "fields" in node:
+        return {key: _unpack(item, group) for key, item in node["fields"].items()}
+    return float(node["float"]) if "float" in node else complex(node["complex"])
 
 
 def _read_array(name: str, dtype: np.dtype, shape: list[int], group: Any) -> np.ndarray:

@@ -1,35 +1,47 @@
-"""Read an array that is large, on disk or not float64, one converted block at a time."""
+"""Where to cut an array that is large or on disk, so that its blocks are cheap to read."""
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from btd_ppl.observations.intake import working_dtype
-
-# Blocks in memory should stay in cache between their conversion and their use; reads from disk should be few.
-MEMORY_BLOCK_ENTRIES = 1 << 18
-DISK_BLOCK_ENTRIES = 1 << 22
-LARGEST_SLAB = 4 * DISK_BLOCK_ENTRIES
+from btd_ppl.core import tuning
 
 
-def blocks(array: Any, axis: int = 0) -> Iterator[tuple[slice, np.ndarray]]:
-    """Yield (span, block) along one axis. Blocks are float64 or complex128, and may be views: do not write."""
+@dataclass(frozen=True, eq=False)
+class Selection:
+    """An array with some rows of each axis after the first left out, read on demand."""
+
+    array: Any
+    rows: Sequence[np.ndarray]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (self.array.shape[0], *map(len, self.rows))
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.array.dtype
+
+    def __getitem__(self, spans: tuple[slice, ...]) -> np.ndarray:
+        picked = [rows[span] for rows, span in zip(self.rows, spans[1:] + (slice(None),) * len(self.rows))]
+        box = np.asarray(self.array[spans[0], *(slice(rows[0], rows[-1] + 1) for rows in picked)])
+        return box[:, *np.ix_(*(rows - rows[0] for rows in picked))]
+
+
+def spans(array: Any, axis: int) -> Iterator[slice]:
     length = array.shape[axis]
-    entries = MEMORY_BLOCK_ENTRIES if isinstance(array, np.ndarray) else DISK_BLOCK_ENTRIES
-    chunk = (
-        _chunks(array)[axis] if _slab(array, axis) <= LARGEST_SLAB else 1
-    )  # better to reread than to swell
+    entries = tuning.MEMORY_BLOCK if isinstance(array, np.ndarray) else tuning.DISK_BLOCK
+    chunk = _chunks(array)[axis] if _slab(array, axis) <= tuning.LARGEST_SLAB else 1
     step = max(1, entries * length // math.prod(array.shape) // chunk) * chunk
-    for start in range(0, length, step):
-        span = slice(start, min(start + step, length))
-        yield span, np.asarray(array[(slice(None),) * axis + (span,)], working_dtype(array))
+    return (slice(start, min(start + step, length)) for start in range(0, length, step))
 
 
 def cheapest_axis(array: Any, preferred: Sequence[int]) -> int:
     """The axis along which to read blocks: a preferred one, unless the storage makes its blocks huge."""
-    affordable = [axis for axis in preferred if _slab(array, axis) <= LARGEST_SLAB]
+    affordable = [axis for axis in preferred if _slab(array, axis) <= tuning.LARGEST_SLAB]
     if not affordable:
         return min(range(len(array.shape)), key=lambda axis: _slab(array, axis))
     strides = array.strides if isinstance(array, np.ndarray) else range(len(array.shape), 0, -1)

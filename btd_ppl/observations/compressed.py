@@ -6,58 +6,60 @@ for the structure runs here and never touches the full tensor.
 
 import math
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
-from btd_ppl.core.linalg import KRYLOV_WIDTH, RESOLUTION, eigen, krylov
+from btd_ppl.core import tuning
+from btd_ppl.core.linalg import eigen, krylov
 from btd_ppl.core.noise_edge import Scree
 from btd_ppl.observations.dense import Dense
+from btd_ppl.observations.equations import Equations, MapEquations, with_shared_gram
+from btd_ppl.observations.moments import MapMoments, Moments, Partition
+from btd_ppl.observations.view import Observations
 
-SPARE_DIRECTIONS = 2
 
-
-@dataclass(frozen=True, eq=False)
-class Compressed:
-    """`slices[q]` is the data times `gain`, projected on `basis[:, q]`. `shape` and `energy` are the whole's."""
+@dataclass(eq=False)
+class Compressed(Observations):
+    """`slices[q]` is the data times `gain`, the roots of its slices' weights, projected on `basis[:, q]`."""
 
     slices: np.ndarray
     basis: np.ndarray
     gain: np.ndarray
     shape: tuple[int, ...]
     energy: float
-    spectrum: Scree
+    scree: Scree
+
+    def __post_init__(self) -> None:
+        self.count, self.dtype, self.depth = math.prod(self.shape), self.slices.dtype, len(self.slices)
+        self._rows = self.slices.reshape(self.depth, -1)
 
     @classmethod
-    def of(cls, data: Dense, gain: np.ndarray, most: int, rng: np.random.Generator) -> "Compressed":
+    def of(cls, data: Dense, most: int, rng: np.random.Generator) -> Self:
         """Keep the directions above the noise, up to `most`, and a few spare ones."""
         I, J, K = data.shape
-        energy = float(data.slice_energy @ gain**2)
-        width = KRYLOV_WIDTH
+        gain, width = np.broadcast_to(np.sqrt(data.slice_weights), K)[:, None], tuning.KRYLOV_WIDTH
         while True:
             values, basis = _leading_directions(data, gain, width, rng)
-            spectrum = Scree.of(values, energy, K, I * J)
-            if len(values) >= min(K, I * J) or min(spectrum.rank, most) + SPARE_DIRECTIONS <= width:
+            scree = Scree.of(values, data.energy, K, I * J)
+            kept = min(scree.rank, most) + tuning.SPARE_DIRECTIONS
+            if len(values) >= min(K, I * J) or kept <= width:
                 break
             width *= 2
-        kept = min(spectrum.rank, most) + SPARE_DIRECTIONS
-        if spectrum.live <= most and (spectrum.is_singular or spectrum.rank == 0):
-            kept = max(kept, spectrum.live)  # there may be no noise-only direction to judge the others by
+        if scree.live <= most and (scree.is_singular or scree.rank == 0):
+            kept = max(kept, scree.live)  # there may be no noise-only direction to judge the others by
         basis = basis[:, :kept]
-        return cls(data.project(basis * gain[:, None]), basis, gain, data.shape, energy, spectrum)
+        return cls(data.tensor.project(basis * gain), basis, gain, data.shape, data.energy, scree)
 
-    @property
-    def count(self) -> int:
-        return math.prod(self.shape)
+    def map_equations(self, C: Moments, partition: Partition) -> MapEquations:
+        return with_shared_gram(self.project(C.mean), C.gram, partition)
 
-    @property
-    def dtype(self) -> np.dtype:
-        return self.slices.dtype
+    def vector_equations(self, maps: MapMoments) -> Equations:
+        rows = maps.mean.reshape(len(maps.mean), self._rows.shape[1])
+        return Equations(maps.gram[None], self._rows @ rows.conj().T)
 
     def project(self, vectors: np.ndarray) -> np.ndarray:
         return (vectors.conj().T @ self._rows).reshape(vectors.shape[1], *self.shape[:2])
-
-    def contract(self, maps: np.ndarray) -> np.ndarray:
-        return self._rows @ maps.reshape(len(maps), self._rows.shape[1]).conj().T
 
     def residual(self, maps: np.ndarray, vectors: np.ndarray) -> np.ndarray:
         return self.slices - np.tensordot(vectors, maps, 1)
@@ -65,37 +67,30 @@ class Compressed:
     def misfit(self, maps: np.ndarray, vectors: np.ndarray) -> float:
         residual = self.residual(maps, vectors)
         change = np.vdot(residual, residual).real - np.vdot(self.slices, self.slices).real
-        return max(self.energy + change, RESOLUTION * self.energy)
+        return max(self.energy + change, tuning.RESOLUTION * self.energy)
 
-    def inward(self, vector: np.ndarray) -> np.ndarray:
-        return self.basis.conj().T @ (vector * self.gain)
+    def inward(self, vectors: np.ndarray) -> np.ndarray:
+        return self.basis.conj().T @ (vectors * self.gain)
 
     def outward(self, vectors: np.ndarray) -> np.ndarray:
-        return self.basis @ vectors / self.gain[:, None]
-
-    @property
-    def _rows(self) -> np.ndarray:
-        return self.slices.reshape(len(self.slices), -1)
+        return self.basis @ vectors / self.gain
 
 
 def _leading_directions(
     data: Dense, gain: np.ndarray, width: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    I, J, K = data.shape
+    (I, J, K), tensor, steps = data.shape, data.tensor, tuning.DATA_KRYLOV_STEPS
     if data.gram is not None:
-        values, basis = eigen(data.gram * np.outer(gain, gain))
+        values, basis = eigen(data.gram * (gain * gain.T))
         return values[: I * J], basis[:, : I * J]
-
-    def to_maps(vectors: np.ndarray) -> np.ndarray:
-        return data.project(vectors * gain[:, None]).reshape(-1, I * J)
+    if K <= I * J:
+        return krylov(lambda vectors: tensor.gram_times(vectors * gain) * gain, K, width, rng, steps)
 
     def to_vectors(maps: np.ndarray) -> np.ndarray:
-        return data.contract(maps.reshape(-1, I, J)) * gain[:, None]
+        return tensor.contract(maps.T.reshape(-1, I, J)) * gain
 
-    if K <= I * J:
-        return krylov(
-            lambda vectors: data.tensor.gram_times(vectors * gain[:, None]) * gain[:, None], K, width, rng
-        )
-    values, maps = krylov(lambda maps: to_maps(to_vectors(maps.T)).T, I * J, width, rng)
-    live = max(1, np.count_nonzero(values > RESOLUTION * values[0]))
-    return values, np.linalg.qr(to_vectors(maps.T[: min(live, width)]))[0]
+    values, maps = krylov(
+        lambda maps: tensor.project(to_vectors(maps) * gain).reshape(-1, I * J).T, I * J, width, rng, steps
+    )
+    live = max(1, np.count_nonzero(values > tuning.RESOLUTION * values[0]))
+    return values, np.linalg.qr(to_vectors(maps[:, : min(live, width)]))[0]

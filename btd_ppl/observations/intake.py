@@ -1,11 +1,11 @@
 """Accept whatever array a user brings, without copying or reading a large one."""
 
-import sys
 from typing import Any
 
 import numpy as np
 
 from btd_ppl.core.labels import Labels, is_labelled, labels_of
+from btd_ppl.observations.store import Store
 
 
 def intake(data: Any, argument: str = "data") -> tuple[Any, Labels]:
@@ -33,10 +33,12 @@ def intake(data: Any, argument: str = "data") -> tuple[Any, Labels]:
     return array, labels_of(data, array.shape)
 
 
-def on_device(array: Any) -> bool:
-    jax = sys.modules.get("jax")  # without JAX imported, nothing can be a JAX array
-    return jax is not None and isinstance(array, getattr(jax, "Array", ()))
+def store_of(array: Any, last: int = -1) -> Store:
+    """The store of an array that `intake` gave, with the axis `last` moved to the end."""
+    axes = range(len(array.shape))
+    order = (*(axis for axis in axes if axis != axes[last]), axes[last])
+    if not hasattr(array, "addressable_shards"):  # which tells a jax.Array without importing JAX
+        return Store(array, order)
+    from btd_ppl.observations.device import DeviceStore
 
-
-def working_dtype(array: Any) -> type:
-    return np.complex128 if array.dtype.kind == "c" else np.float64
+    return DeviceStore.of(array, order)

@@ -3,16 +3,14 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from btd_ppl.core.memory import require_memory
-from btd_ppl.observations.blocks import MEMORY_BLOCK_ENTRIES, blocks
-from btd_ppl.observations.intake import on_device
+from btd_ppl.core import tuning
+from btd_ppl.observations.intake import store_of
 from btd_ppl.observations.samples import Samples
 from btd_ppl.observations.samples_products import cross, expand, fibres, multiply, pairs
-from btd_ppl.observations.samples_survey import safe_norm
+from btd_ppl.observations.store import Store
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +41,9 @@ class GappySamples:
     def share_seen(self) -> float:
         return self.entries / (self.dof * math.prod(self.shape))
 
+    def worth_compressing(self, widths: Sequence[int]) -> bool:
+        return False  # a basis would mix the gaps with the entries
+
     def observed_part(self, signal: np.ndarray) -> np.ndarray:
         """In place: zero at the gaps, and centred like `values`."""
         signal *= self.seen
@@ -55,15 +56,15 @@ class GappySamples:
         fitted = self.observed_part(expand(cores, loadings))
         return np.subtract(self.values, fitted, out=fitted)
 
-    def exposure(self, loadings: Sequence[np.ndarray]) -> np.ndarray:
-        """The squared norm of each core entry's loadings over each sample's observed entries."""
+    def gram_diagonals(self, loadings: Sequence[np.ndarray]) -> np.ndarray:
+        """The diagonal of W'W over each sample's observed entries, in the shape of the cores."""
         return multiply(self.seen, [W**2 for W in loadings])
 
     def row_moments(self, regressors: np.ndarray, mode: int) -> np.ndarray:
         """For each row of a mode's loadings, the scatter of the regressors over the entries seen in that row."""
         rank = regressors.shape[mode + 1]
         total = np.zeros((self.shape[mode], rank * rank))
-        step = max(1, MEMORY_BLOCK_ENTRIES // (regressors[0].size * rank))
+        step = max(1, tuning.MEMORY_BLOCK // (regressors[0].size * rank))
         for start in range(0, len(regressors), step):
             span = slice(start, start + step)
             total += fibres(self.seen[span], mode).T @ pairs(fibres(regressors[span], mode))
@@ -78,7 +79,7 @@ class GappySamples:
         filled *= boost
         filled += expand(cores, loadings)
         return Samples(
-            filled, self.mean, self.scale, True, self.shape, self.dof, float(np.vdot(filled, filled))
+            store_of(filled), self.mean, self.scale, self.shape, self.dof, float(np.vdot(filled, filled))
         )
 
     def fitted_mean(self, cores: np.ndarray, loadings: Sequence[np.ndarray]) -> np.ndarray:
@@ -91,43 +92,35 @@ class GappySamples:
         return np.where(self.counts > 0, mean, mean[self.counts > 0].mean())
 
 
-def refuse_infinite(values: np.ndarray) -> None:
-    if np.isinf(values).any():
-        raise ValueError("samples contain inf, and must be finite; mark such entries as missing with NaN")
-
-
-def refuse_device(array: Any) -> None:
-    if on_device(array):
+def refuse_device(store: Store) -> None:
+    if not store.on_host:
         raise ValueError(
-            "samples contain NaN or inf, and missing entries are handled on the host only; pass np.asarray(samples)"
+            "samples contain NaN, and missing entries are handled on the host only; pass np.asarray(samples)"
         )
 
 
-def survey_gaps(array: Any, center: bool) -> GappySamples:
-    refuse_device(array)
-    require_memory(48 * math.prod(array.shape), "PTA with missing entries", "fit a subset of the samples")
-    values = np.empty(array.shape)
-    for span, block in blocks(array):
-        refuse_infinite(block)
-        values[span] = block
-    seen = ~np.isnan(values)
+def gappy_samples(store: Store, center: bool) -> GappySamples:
+    refuse_device(store)
+    values, seen = store.masked(
+        tuning.GAPPY_SAMPLE_COPIES, "PTA with missing entries", "fit a subset of the samples"
+    )
     counts = seen.sum(0)
     entries = int(counts.sum() - center * np.count_nonzero(counts))
-    if not counts.any():
-        raise ValueError("samples are all NaN; PTA needs some observed entries")
     if not entries:
         raise ValueError(
             "no entry that varies is observed twice, so the mean explains them all; pass center=False"
         )
     mean = np.zeros(counts.shape)
     if center:  # from a value that occurs, so that identical samples leave exact zeros
-        origin = np.where(counts > 0, np.fmax.reduce(values), 0)
+        origin = np.where(counts > 0, values.max(0, where=seen, initial=-np.inf), 0)
         values -= origin
         shift = values.sum(0, where=seen) / np.maximum(counts, 1)
         values -= shift
+        values *= seen
         mean = origin + shift
-    values[~seen] = 0
-    scale = safe_norm(values) / math.sqrt(entries) or float(np.abs(mean).max()) or 1.0
+    scale = math.sqrt(np.vdot(values, values) / entries) or float(np.abs(mean).max()) or 1.0
     values /= scale
     dof = int(seen.reshape(len(seen), -1).any(1).sum()) - center
-    return GappySamples(values, seen.astype(float), counts, mean, scale, center, dof, entries)
+    return GappySamples(
+        values, seen.astype(float), counts, mean * store.scale, scale * store.scale, center, dof, entries
+    )

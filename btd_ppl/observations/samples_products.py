@@ -1,6 +1,6 @@
 """Products of a block of samples with small matrices, for NumPy and JAX arrays alike.
 
-A block has its samples first, so mode d is axis d + 1. Kernels take `(block, modes, *operands)`.
+A block has its samples first, so mode d is axis d + 1.
 """
 
 import math
@@ -73,43 +73,3 @@ def entry_variances(covariances: Array, loadings: Sequence[Array]) -> Array:
 def _unpair(order: int) -> list[int]:
     """From axes (n, j1, k1, j2, k2, ...) to (n, j1, j2, ..., k1, k2, ...)."""
     return [0, *range(1, 2 * order, 2), *range(2, 2 * order + 1, 2)]
-
-
-def scatters(block: Array, modes: tuple[int, ...], matrices: Matrices) -> list[Array]:
-    """Each mode's fibre scatter, after contracting the other modes."""
-    arms = ((multiply(block, matrices, mode), mode) for mode in modes)
-    return [cross(arm, arm, mode) for arm, mode in arms]
-
-
-def fibre_gram(block: Array, modes: tuple[int], matrices: Matrices) -> list[Array]:
-    """Inner products between fibres: the small side of a mode longer than its fibre count."""
-    rows = fibres(multiply(block, matrices, *modes), *modes)
-    return [rows @ rows.T]
-
-
-def fibre_mixtures(block: Array, modes: tuple[int], matrices: Matrices, weights: Array) -> list[Array]:
-    return [fibres(multiply(block, matrices, *modes), *modes).T @ weights]
-
-
-def moments(block: Array, modes: tuple[int, ...], loadings: Matrices, gain: Array, *others: Array) -> list:
-    """For each mode, with Z the block contracted on the other modes and X the cores: ZX', XX' and hXX'."""
-    sums = []
-    for mode in modes:
-        arm = multiply(block, loadings, mode)
-        cores = multiply(arm, [W if d == mode else None for d, W in enumerate(loadings)]) * gain
-        sums += [cross(arm, cores, mode), cross(cores, cores, mode), cross(others[mode] * cores, cores, mode)]
-    return sums
-
-
-def energies(block: Array, modes: tuple[()], matrices: Matrices) -> list[Array]:
-    return [(multiply(block, matrices) ** 2).sum(0)]
-
-
-def projections(block: Array, modes: tuple[()], matrices: Matrices) -> list[Array]:
-    """The contracted samples, and each sample's sum of squares."""
-    return [multiply(block, matrices), (block * block).sum(tuple(range(1, block.ndim)))]
-
-
-def core_gram(block: Array, modes: tuple[()], matrices: Matrices) -> list[Array]:
-    cores = multiply(block, matrices)
-    return [block.__array_namespace__().tensordot(cores, cores, (0, 0))]

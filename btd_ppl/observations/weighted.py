@@ -1,104 +1,131 @@
 """Data with a weight for each entry: zero in a gap, small for an outlier."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from btd_ppl.core.memory import require_memory
+from btd_ppl.core import tuning
 from btd_ppl.observations.dense import Dense
-from btd_ppl.observations.intake import on_device
+from btd_ppl.observations.equations import MapEquations, with_mean_gram, with_pixel_grams
+from btd_ppl.observations.moments import MapMoments, Moments, Partition, vector_pairs
 from btd_ppl.observations.tensor import Tensor
-
-WORKING_COPIES = 9
-# With N columns, a covariance for each row of the maps costs (I + J) N^3 a sweep.
-CHEAP_ROW_WORK = 2e8
-MOST_ROW_WORK = 3e9
-EVENNESS = 0.2
+from btd_ppl.observations.view import Uncompressed
 
 
-@dataclass(frozen=True, eq=False)
-class Weighted:
-    """`tensor` holds zero in the gaps. All three arrays stay in memory or on their devices."""
+@dataclass(eq=False)
+class Weighted(Uncompressed):
+    """`tensor` holds zero in the gaps. It, `seen` and `weights` stay in memory or on their devices."""
 
     tensor: Tensor
     seen: Any
-    weights: Tensor
-    slice_counts: np.ndarray
-    is_evenly_seen: bool
+    weights: Any
+    counts: tuple[np.ndarray, ...]
+    slice_weights: np.ndarray = field(default_factory=lambda: np.ones(1))
+
+    work_per_entry = tuning.WORK_PER_ENTRY_WITH_GAPS
 
     @classmethod
-    def of(cls, tensor: Tensor) -> "Weighted":
-        if not on_device(tensor.array):
-            require_memory(
-                WORKING_COPIES * tensor.size * np.dtype(tensor.dtype).itemsize,
-                f"Fitting gaps or outliers in a tensor of shape {tensor.shape}",
-                'fit a part of it or, if it has no gaps, pass noise="gaussian" or "slices"',
-            )
-        values = tensor.load()
-        xp = values.__array_namespace__()
-        seen = ~xp.isnan(values)
-        weights = Tensor(seen.astype(float))
-        counts = weights.project(np.ones((tensor.shape[2], 1)))[0]
-        even = all(np.abs(counts.mean(axis) / counts.mean() - 1).max() < EVENNESS for axis in (0, 1))
-        return cls(Tensor(xp.where(seen, values, 0)), seen, weights, weights.slice_energy(), even)
+    def of(cls, data: Uncompressed) -> Self:
+        """The same observations, ready for weights of any shape."""
+        return data if isinstance(data, cls) else cls.load(data.tensor)
 
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.tensor.shape
+    @classmethod
+    def load(cls, tensor: Tensor) -> Self:
+        values, seen = replace(tensor.store, scale=tensor.store.scale * tensor.scale).masked(
+            tuning.WEIGHTED_COPIES,
+            f"Fitting gaps or outliers in a tensor of shape {tensor.shape}",
+            'fit a part of it or, if it has no gaps, pass noise="gaussian" or "slices"',
+        )
+        return cls._of(tensor.like(values), seen)
 
-    @property
-    def dtype(self) -> type:
-        return self.tensor.dtype
+    @classmethod
+    def _of(cls, tensor: Tensor, seen: Any) -> Self:
+        mask = tensor.like(seen.astype(float))
+        by_pixel = mask.project(np.ones((tensor.shape[2], 1)))[0]
+        rows, columns, slices = (
+            np.rint(n).astype(int) for n in (by_pixel.sum(1), by_pixel.sum(0), mask.slice_energy())
+        )
+        return cls(tensor, seen, mask.store.array, (rows, columns, slices))
+
+    def cropped(self) -> tuple[Uncompressed, list[np.ndarray]]:
+        kept = [counts > 0 for counts in self.counts]
+        if all(map(np.all, kept)) or self.tensor.store.devices > 1:  # a crop would gather the shards
+            return super().cropped()
+        tensor = self.tensor.like(self.values[np.ix_(*kept)])
+        return Dense.of(tensor) if tensor.store.size == self.count else self._of(
+            tensor, self.seen[np.ix_(*kept)]
+        ), kept
 
     @cached_property
-    def count(self) -> int:
-        return int(self.slice_counts.sum())
-
-    @cached_property
-    def slice_energy(self) -> np.ndarray:
-        return Tensor(self.weights.array**0.5 * self.tensor.array).slice_energy()
-
-    @cached_property
-    def energy(self) -> float:
-        return float(self.slice_energy.sum())
-
-    def rows_may_share(self, columns: int) -> bool:
-        """Whether one covariance for all rows saves much work and, with gaps spread evenly, loses little."""
-        return self.is_evenly_seen and sum(self.shape[:2]) * columns**3 > CHEAP_ROW_WORK
+    def is_evenly_seen(self) -> bool:
+        return all(np.abs(counts / counts.mean() - 1).max() < tuning.EVENNESS for counts in self.counts[:2])
 
     @property
-    def most_columns(self) -> float:
-        if self.is_evenly_seen:
-            return math.inf
-        return (max(MOST_ROW_WORK, 500 * self.tensor.size) / sum(self.shape[:2])) ** (1 / 3)
+    def values(self) -> Any:
+        return self.tensor.store.array
 
-    def divided(self, factor: float) -> "Weighted":
-        return replace(self, tensor=Tensor(self.tensor.array / factor))
+    @cached_property
+    def slice_energy(self) -> np.ndarray:  # type: ignore[override]
+        values = self.values
+        return np.asarray(
+            values.__array_namespace__().einsum("ijk,ijk->k", self._weighted.store.array, values.conj()).real
+        )
 
-    def reweighted(self, weights: Any) -> "Weighted":
-        return replace(self, weights=Tensor(weights))
+    @property
+    def most_columns(self) -> float:  # type: ignore[override]
+        work = max(tuning.MOST_ROW_WORK, tuning.ROW_WORK_PER_ENTRY * math.prod(self.shape))
+        return math.inf if self.is_evenly_seen else (work / sum(self.shape[:2])) ** (1 / 3)
 
-    def project(self, vectors: np.ndarray) -> np.ndarray:
-        return self._weighted_values.project(vectors)
+    def weighted(self, weights: Any) -> Self:
+        if weights.ndim == 1:
+            return replace(self, slice_weights=self.slice_weights * weights)
+        return replace(self, weights=self.weights * weights)
+
+    def divided(self, factor: float) -> Self:
+        return replace(self, tensor=self.tensor.like(self.values / factor))
+
+    def map_equations(self, C: Moments, partition: Partition) -> MapEquations:
+        w = self.slice_weights[:, None]
+        Z = self._weighted.project(w * C.mean)
+        H = self.tensor.like(self.weights).project((w * vector_pairs(C, partition)).conj())
+        return (with_mean_gram if self._rows_share(len(partition.term)) else with_pixel_grams)(
+            Z, H, partition
+        )
 
     def contract(self, maps: np.ndarray) -> np.ndarray:
-        return self._weighted_values.contract(maps)
+        return self._weighted.contract(maps)
 
-    def residual(self, maps: np.ndarray, vectors: np.ndarray) -> Any:
-        return self.tensor.array - self.tensor.outer(maps, vectors)
+    def slice_grams(self, maps: MapMoments) -> np.ndarray:
+        return maps.partition.unpacked(self.tensor.like(self.weights).contract(maps.pairs.conj()))
 
     def completed(self, maps: np.ndarray, vectors: np.ndarray) -> Dense:
-        """A fit plus its weighted residual: a full tensor with the same signal and nearly white noise."""
+        """The fit plus its residual times the weights over their mean."""
         fitted = self.tensor.outer(maps, vectors)
-        step = self.tensor.array - fitted
-        step *= self.weights.array
-        step /= float(self.weights.array.mean())
+        step = self.values - fitted
+        step *= self.weights
+        step /= float(self.weights.mean())
         step += fitted
-        return Dense.of(Tensor(step))
+        return Dense.of(self.tensor.like(step)).weighted(self.slice_weights)
+
+    def explained(self, maps: np.ndarray, vectors: np.ndarray) -> float:
+        squares = abs(self.values - self.tensor.outer(maps, vectors)) ** 2
+        return 1 - float((squares * self.weights).sum() / self.slice_energy.sum())
+
+    def grid(self, steps: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
+        return self.tensor.grid(steps), self.tensor.like(self.weights).grid(steps)
+
+    def sweep_cost(self, terms: int, columns: int) -> float:
+        I, J, K = self.shape
+        rows = 0 if self._rows_share(columns) else tuning.row_covariance_cost(I, J, columns)
+        return super().sweep_cost(terms, columns) + tuning.weighting_cost(I, J, K, terms) + rows
+
+    def _rows_share(self, columns: int) -> bool:
+        """Whether one covariance for all rows saves much work and, with gaps spread evenly, loses little."""
+        return self.is_evenly_seen and sum(self.shape[:2]) * columns**3 > tuning.CHEAP_ROW_WORK
 
     @cached_property
-    def _weighted_values(self) -> Tensor:
-        return Tensor(self.weights.array * self.tensor.array)
+    def _weighted(self) -> Tensor:
+        return self.tensor.like(self.weights * self.values)

@@ -1,6 +1,7 @@
 """Residual checks, for every kind of result."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,33 +10,34 @@ from matplotlib.figure import Figure
 from scipy.special import ndtri, stdtrit
 
 from btd_ppl.core.memory import require_memory
-from btd_ppl.observations.dropouts import dropouts_as_gaps
 from btd_ppl.observations.intake import intake
 from btd_ppl.plots.drawing import BLUE, ORANGE, caption, draw_map, draw_vector, new_figure
 from btd_ppl.plots.panels import split_axes
-from btd_ppl.results import kind_of
 
 QUANTILES_FROM = 200_000  # entries
 
 
-def residuals(result: Any) -> Figure:
-    """Their quantiles against the noise model's, their size in each slice, and where they lie."""
+def residual_figure(
+    result: Any,
+    mode: int,
+    part: str,
+    levels: Any = None,
+    dof: float | None = None,
+    measured: Callable[[], np.ndarray] | None = None,
+) -> Figure:
+    """Their quantiles against the noise model's, their size in each `part` along an axis, and where they lie.
+
+    `levels` broadcasts to the data, and `measured` gives that as it was fitted. By default they are the result's own.
+    """
     if result.data is None:
         raise ValueError(
             "residuals need the data, which a saved result lacks; use load(path, data) in Python"
         )
     require_memory(32.0 * math.prod(result.labels.shape), "the residuals' picture", "draw that of a part")
-    data, kind = np.asarray(intake(result.data)[0]), kind_of(result)
-    if kind == "btd" and result.slice_counts.sum() < np.count_nonzero(~np.isnan(data)):
-        data = dropouts_as_gaps(data)  # as the fit did
-    mode = 0 if kind == "pta" else 1 - result.time_mode if kind == "separation" else result.vector_mode
+    data = measured() if measured else np.asarray(intake(result.data)[0])
     along, others = split_axes(result.labels, mode)
     left_over = np.moveaxis(data - result.reconstruct(), mode, 0)
-    levels, dof = np.full(along.size, result.noise_std), None
-    if kind == "btd":
-        levels, dof = result.slice_noise_std, result.dof
-
-    part = {"pta": "sample", "separation": "channel"}.get(kind, "slice")
+    levels = np.moveaxis(np.broadcast_to(result.noise_std if levels is None else levels, data.shape), mode, 0)
     figure = new_figure(9, 2.7)
     quantiles, by_slice, where = figure.subplots(1, 3, width_ratios=(1, 1.5, 1.1))
     _quantiles(quantiles, left_over, levels, dof)
@@ -44,7 +46,8 @@ def residuals(result: Any) -> Figure:
     trusted = power * np.moveaxis(result.weights, mode, 0) if dof else power
     size = _root_mean(trusted, tuple(range(1, power.ndim)))
     draw_vector(by_slice, along, size, label="weighted residual RMS" if dof else "residual RMS")
-    draw_vector(by_slice, along, levels, colour=ORANGE, label="fitted noise level", linewidth=0.8)
+    level = _root_mean(levels**2, tuple(range(1, power.ndim)))
+    draw_vector(by_slice, along, level, colour=ORANGE, label="fitted noise level", linewidth=0.8)
     by_slice.set(title=f"Size in each {part}", ylim=(0, None), ylabel=caption(None, result.labels.units))
     by_slice.set_ylim(top=1.1 * by_slice.get_ylim()[1])
     by_slice.legend()
@@ -66,7 +69,7 @@ def _quantiles(ax: Axes, left_over: np.ndarray, levels: np.ndarray, dof: float |
     if left_over.size > QUANTILES_FROM:
         picks = np.random.default_rng(0).integers(left_over.size, size=QUANTILES_FROM)
     places = np.unravel_index(picks, left_over.shape)
-    scaled = left_over[places] / np.where(levels > 0, levels, 1)[places[0]]
+    scaled = left_over[places] / np.where(levels[places] > 0, levels[places], 1)
     scaled = scaled[np.isfinite(scaled)]
     if np.iscomplexobj(scaled):
         scaled = np.sqrt(2) * np.r_[scaled.real, scaled.imag]

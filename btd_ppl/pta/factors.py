@@ -12,7 +12,8 @@ from typing import Self
 
 import numpy as np
 
-FLOOR = 1e-10  # of the noise variance, as a share of the data's: noiseless data has no finite likelihood
+from btd_ppl.core import tuning
+
 Ranks = tuple[int, ...]
 
 
@@ -34,7 +35,9 @@ class Factors:
     @classmethod
     def empty(cls, shape: Sequence[int], noise: float) -> Self:
         return cls.along(
-            [np.zeros((size, 0)) for size in shape], [np.zeros(0)] * len(shape), max(noise, FLOOR)
+            [np.zeros((size, 0)) for size in shape],
+            [np.zeros(0)] * len(shape),
+            max(noise, tuning.PTA_NOISE_FLOOR),
         )
 
     @property
@@ -50,6 +53,9 @@ class Factors:
     def directions(self) -> list[np.ndarray]:
         """The loadings' columns at unit length."""
         return [W / np.sqrt(g) for W, g in zip(self.loadings, self.strengths)]
+
+    def __str__(self) -> str:
+        return f"ranks {self.ranks}"
 
     def others(self, mode: int) -> np.ndarray:
         """h: G without this mode's strengths, which broadcasts against G."""
@@ -102,7 +108,7 @@ def free_loadings(size: int, rank: "int | np.ndarray") -> "int | np.ndarray":
 
 def price(criterion: str, fibres: float) -> float:
     """The penalty for one parameter of a mode."""
-    return 2.0 if criterion == "aic" else max(math.log(max(fibres, 1)), 3.0)
+    return 2.0 if criterion == "aic" else max(math.log(max(fibres, 1)), tuning.LEAST_BIC_PRICE)
 
 
 def penalty(criterion: str, shape: Sequence[int], dof: int, factors: Factors) -> float:

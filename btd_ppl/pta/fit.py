@@ -1,26 +1,24 @@
 """`fit_pta`: from samples to ranks, loadings and error bars."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 from btd_ppl.core.progress import progress_line
 from btd_ppl.core.threads import one_blas_thread
+from btd_ppl.observations.intake import store_of
 from btd_ppl.observations.samples import Samples
-from btd_ppl.observations.samples_gaps import GappySamples, survey_gaps
-from btd_ppl.observations.samples_rows import varying_part
-from btd_ppl.observations.samples_survey import survey
-from btd_ppl.pta.decoupled import banded_start, fit_paper, ranks_for_variance
-from btd_ppl.pta.estimate import Estimate, from_gaps, from_paper, from_search
-from btd_ppl.pta.factors import Factors
-from btd_ppl.pta.gaps import Gappy
-from btd_ppl.pta.joint import Joint
+from btd_ppl.observations.samples_gaps import GappySamples
+from btd_ppl.observations.samples_survey import observe_samples, varying_rows
 from btd_ppl.pta.options import RankOption, check_choices, fixed_ranks, rank_caps, real_array
 from btd_ppl.pta.priors import VAGUE, PTAPriors
-from btd_ppl.pta.report import notes, report
-from btd_ppl.pta.result import PTAFit
-from btd_ppl.pta.search import Search
-from btd_ppl.pta.variational import Variational
+from btd_ppl.pta.result.fit import PTAFit
+from btd_ppl.pta.result.report import notes, report
+from btd_ppl.pta.solver.decoupled import fit_paper, ranks_for_variance
+from btd_ppl.pta.solver.gaps import Gappy
+from btd_ppl.pta.solver.joint import Joint
+from btd_ppl.pta.solver.search import RankSearch
+from btd_ppl.pta.solver.solution import Solver
+from btd_ppl.pta.solver.variational import Variational
 
 
 def fit_pta(
@@ -57,53 +55,36 @@ def fit_pta(
             "for a single sample pass x[None]"
         )
     center = bool(center) and array.shape[0] > 1
-    with one_blas_thread(), progress_line("PTA", progress) as tick:
-        varying, rows = varying_part(array, center)
-        shape = varying.shape[1:]
+    with one_blas_thread(), progress_line("PTA", progress):
+        store = store_of(array)
+        rows = varying_rows(store, center)
+        shape = tuple(map(len, rows))
         caps = rank_caps(max_ranks, shape)
-        observed = survey(varying, center) or survey_gaps(varying, center)
-        if isinstance(observed, GappySamples) and strategy != "auto":
-            raise ValueError(
-                f"samples have missing entries, which strategy={strategy!r} cannot fit; use 'auto'"
-            )
+        observed = observe_samples(store if shape == store.shape[1:] else store.selected(rows), center)
+        solver = _solver(observed, strategy, criterion, priors)
         if ranks is not None:
             caps = fixed_ranks(ranks, shape, observed.dof)
         elif variance is not None:
-            caps = ranks_for_variance(_filled(observed, criterion, tick), variance, caps)
-        search = Search(caps, ranks is not None or variance is not None, tick)
-        estimate = _solve(observed, strategy, criterion, priors, search)
+            filled = solver.filled(lambda: RankSearch(shape, fixed=False).run(solver)[1].state)
+            caps = ranks_for_variance(filled, variance, caps)
+        fixed = ranks is not None or variance is not None
+        if strategy == "paper" and solver.samples.energy and any(caps):
+            solution = fit_paper(solver.samples, criterion, caps, fixed)
+        else:
+            solver, found, bases = RankSearch(caps, fixed).run(solver)
+            solution = solver.solution(found, bases)
         given = {"strategy": strategy, "criterion": criterion, "center": center, "priors": priors}
-        fit = report(estimate, observed, array, rows=rows, labels=labels, data=samples, **given)
-        return replace(fit, notes=tuple(notes(fit, estimate, None if search.fixed else caps, variance)))
+        fit = report(solution, observed, store, rows=rows, labels=labels, data=samples, **given)
+        return replace(fit, notes=tuple(notes(fit, solution, None if fixed else caps, variance)))
 
 
-def _solve(
-    observed: Samples | GappySamples, strategy: str, criterion: str, priors: PTAPriors, search: Search
-) -> Estimate:
-    if isinstance(observed, GappySamples):
-        gappy = Gappy(observed, criterion)
-        return from_gaps(gappy, _search_gaps(gappy, search), search)
-    solver = Variational(observed, priors) if strategy == "variational" else Joint(observed, criterion)
-    if not observed.energy or not any(search.caps):
-        return from_search(solver, search.nothing(solver), None, search)
-    if strategy == "paper":
-        return from_paper(observed, fit_paper(observed, criterion, search.caps, search.fixed, search.tick))
-    start = banded_start(observed, criterion, search.caps, search.fixed)
-    return from_search(*search.run(solver, start), search)
-
-
-def _search_gaps(solver: Gappy, search: Search) -> Factors:
-    """Start from the samples with their gaps at the mean, which scales the signal down and looks like noise."""
-    zero_filled, _ = solver.as_complete(solver.empty())
-    if not zero_filled.energy or not any(search.caps):
-        return search.nothing(solver)
-    start = banded_start(zero_filled, solver.criterion, search.caps, search.fixed)
-    return search.run(solver, start)[1]
-
-
-def _filled(observed: Samples | GappySamples, criterion: str, tick: Callable[[str], None]) -> Samples:
-    if isinstance(observed, Samples):
-        return observed
-    solver = Gappy(observed, criterion)
-    factors = _search_gaps(solver, Search(observed.shape, False, tick))
-    return solver.filled(factors)
+def _solver(observed: Samples | GappySamples, strategy: str, criterion: str, priors: PTAPriors) -> Solver:
+    if observed.counts is None:
+        return (
+            Variational(observed, criterion, priors)
+            if strategy == "variational"
+            else Joint(observed, criterion)
+        )
+    if strategy != "auto":
+        raise ValueError(f"samples have missing entries, which strategy={strategy!r} cannot fit; use 'auto'")
+    return Gappy(observed, criterion)

@@ -8,7 +8,7 @@ import numpyro.distributions as dist
 from btd_ppl.observations.samples_products import multiply
 from btd_ppl.pta.factors import Factors
 from btd_ppl.pta.priors import PTAPriors
-from btd_ppl.pta.variational import noise_shape, relevance
+from btd_ppl.pta.solver.variational import noise_shape, relevance
 
 
 def pta_guide(samples: np.ndarray, posterior: Factors, priors: PTAPriors) -> None:

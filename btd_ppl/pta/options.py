@@ -8,10 +8,11 @@ import numpy as np
 
 from btd_ppl.core.arguments import one_of, share, whole_numbers
 from btd_ppl.core.labels import Labels, is_labelled, require_same_coords
-from btd_ppl.observations.intake import intake, on_device
-from btd_ppl.pta.criteria import CRITERIA
+from btd_ppl.observations.intake import intake, store_of
+from btd_ppl.observations.store import Store
 from btd_ppl.pta.factors import Ranks, clip_to_fibres
 from btd_ppl.pta.priors import VAGUE, PTAPriors
+from btd_ppl.pta.solver.criteria import CRITERIA
 
 RankOption = int | Sequence[int] | None
 
@@ -23,14 +24,10 @@ def real_array(data: Any, argument: str = "samples") -> tuple[Any, Labels]:
             f"{argument} are complex, and PTA is a model of real values; "
             "pass np.stack([x.real, x.imag], -1), or use fit_btd"
         )
-    if on_device(array):
-        from btd_ppl.observations.device import with_auto_axes
-
-        array = with_auto_axes(array)
     return array, labels
 
 
-def new_samples(data: Any, fitted: Labels) -> tuple[Any, bool]:
+def new_samples(data: Any, fitted: Labels) -> tuple[Store, bool]:
     """A stack of samples in the fitted layout, and whether one bare sample came. Names take precedence."""
     axes, names = fitted.axes[1:], fitted.dims[1:]
     if is_labelled(data) and set(names) <= set(data.dims):
@@ -43,8 +40,8 @@ def new_samples(data: Any, fitted: Labels) -> tuple[Any, bool]:
         )
     require_same_coords("samples", axes, labels.axes[-len(axes) :])
     if labels.shape != shape:
-        return array, False
-    return (array if on_device(array) else np.asarray(array))[None], True
+        return store_of(array), False
+    return store_of(np.asarray(array)[None]), True
 
 
 def check_choices(

@@ -9,15 +9,9 @@ from typing import Self
 
 import numpy as np
 
+from btd_ppl.core import tuning
 from btd_ppl.separation.amounts import significant_amounts
 
-PURE_SHARE = 0.85  # a pure pixel owes this much of its signal to one material,
-PURE_BLURS = 4.0  # and the rest is within this many blurs of nothing
-MATERIAL_AMPLITUDE = 0.03  # of the scene's RMS; weaker directions are variations of a material,
-CLIFF = 3.0  # unless the next one is this many times weaker still
-LONE_SHARE = 0.2  # a pixel that holds this much of some direction's energy is a fault, not a material
-SAMPLE = 20_000
-MAX_STEPS = 100
 ROUNDING = 1e-6
 
 
@@ -55,10 +49,10 @@ class Cone:
 def isolated(weights: np.ndarray) -> np.ndarray:
     """Which rows have a direction nearly to themselves, as a hot pixel or a glint has. They would be corners."""
     lone = np.zeros(len(weights), bool)
-    for _ in range(MAX_STEPS):
+    for _ in range(tuning.CONE_STEPS):
         rest = weights[~lone]
         leverage = np.sum((rest @ np.linalg.pinv(rest.T @ rest, ROUNDING**2, hermitian=True)) * rest, axis=1)
-        found = leverage > max(LONE_SHARE, 20 * leverage.mean())
+        found = leverage > max(tuning.LONE_SHARE, 20 * leverage.mean())
         if not found.any():
             break
         lone[~lone] = found
@@ -67,9 +61,11 @@ def isolated(weights: np.ndarray) -> np.ndarray:
 
 def count_materials(cloud: Cloud, complete: bool) -> int:
     """The axes that are strong, or that stand before a cliff. `complete` says that only noise follows."""
-    strong = np.sum(cloud.amplitudes >= MATERIAL_AMPLITUDE * np.linalg.norm(cloud.amplitudes))
+    strong = np.sum(cloud.amplitudes >= tuning.MATERIAL_AMPLITUDE * np.linalg.norm(cloud.amplitudes))
     last = len(cloud.amplitudes) + complete
-    cliffs = [count for count in range(1, last) if cloud.amplitudes[count - 1] >= CLIFF * cloud.blur(count)]
+    cliffs = [
+        count for count in range(1, last) if cloud.amplitudes[count - 1] >= tuning.CLIFF * cloud.blur(count)
+    ]
     return max([int(strong), *cliffs])
 
 
@@ -78,11 +74,11 @@ def find_cone(cloud: Cloud, count: int, rng: np.random.Generator) -> Cone:
         return Cone(np.eye(1, len(cloud.amplitudes)), "pure pixels")
     blur = cloud.blur(count)
     corners = _corner_pixels(cloud, count)
-    drawn = rng.choice(len(cloud.points), min(SAMPLE, len(cloud.points)), replace=False)
+    drawn = rng.choice(len(cloud.points), min(tuning.CONE_PIXELS, len(cloud.points)), replace=False)
     points = cloud.points[np.union1d(drawn, corners)]
 
     def price(edges: np.ndarray) -> float:
-        return _misfit(points, edges, blur, PURE_BLURS)
+        return _misfit(points, edges, blur, tuning.PURE_BLURS)
 
     starts = [edges for chosen in corners if _independent(edges := _unit(cloud.points[chosen]))]
     centred = [_centre_on_pure_pixels(points, edges, blur) for edges in starts]
@@ -98,9 +94,11 @@ def find_cone(cloud: Cloud, count: int, rng: np.random.Generator) -> Cone:
 def pure_pixels(points: np.ndarray, edges: np.ndarray, blur: float) -> np.ndarray:
     """Whether each pixel holds each material alone, (pixels, R)."""
     amounts = significant_amounts(points, edges, 0)
-    pure = amounts > PURE_SHARE * amounts.sum(1, keepdims=True)
+    pure = amounts > tuning.PURE_SHARE * amounts.sum(1, keepdims=True)
     rows = np.flatnonzero(pure.any(1))
-    pure[rows[np.count_nonzero(significant_amounts(points[rows], edges, PURE_BLURS * blur), 1) > 1]] = False
+    pure[
+        rows[np.count_nonzero(significant_amounts(points[rows], edges, tuning.PURE_BLURS * blur), 1) > 1]
+    ] = False
     return pure
 
 
@@ -125,7 +123,9 @@ def _corner_pixels(cloud: Cloud, count: int) -> list[list[int]]:
     guesses = []
     for view in (np.column_stack([flat, np.full(len(flat), top)]), evened):
         guesses.append(_largest_simplex(view))
-        view[np.argsort(view @ np.linalg.pinv(view[guesses[-1]]), axis=0)[-round(1 / LONE_SHARE) :]] = 0
+        view[
+            np.argsort(view @ np.linalg.pinv(view[guesses[-1]]), axis=0)[-round(1 / tuning.LONE_SHARE) :]
+        ] = 0
         guesses.append(_largest_simplex(view))
     return guesses
 
@@ -143,7 +143,7 @@ def _largest_simplex(points: np.ndarray) -> list[int]:
 
 def _centre_on_pure_pixels(points: np.ndarray, edges: np.ndarray, blur: float) -> np.ndarray:
     """Mean shift. The most extreme pixel of a material is also its noisiest and least typical."""
-    for _ in range(MAX_STEPS):
+    for _ in range(tuning.CONE_STEPS):
         pure = pure_pixels(points, edges, blur)
         moved = _unit(np.where(pure.sum(0)[:, None], pure.T @ points, edges))
         if abs(moved - edges).max() < 1e-3 * blur / abs(points).max() or not _independent(moved):
@@ -171,7 +171,7 @@ def _settle_face(points: np.ndarray, normal: np.ndarray, reach: float) -> np.nda
     """The inward normal of the plane that best fits the pixels outside it, or inside by at most `reach`."""
     fewest = min(2 * len(normal), len(points)) - 1
     near = np.zeros(len(points), bool)
-    for _ in range(MAX_STEPS):
+    for _ in range(tuning.CONE_STEPS):
         depth = points @ normal
         previous, near = near, depth <= max(reach, np.partition(depth, fewest)[fewest])
         if np.array_equal(near, previous):

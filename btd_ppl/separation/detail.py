@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from btd_ppl.btd.result import BTDFit
-from btd_ppl.observations.blocks import blocks
+from btd_ppl.btd.result.fit import BTDFit
+from btd_ppl.observations.intake import store_of
 
 
 def detailed_weights(array: Any, fit: BTDFit) -> tuple[np.ndarray, float]:
@@ -48,8 +48,8 @@ def _residuals(
     array: Any, vector_mode: int, maps: np.ndarray, vectors: np.ndarray
 ) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
     """For blocks of rows: the span, the residual (pixels, bands) with 0 in gaps, and which entries were seen."""
-    for span, block in blocks(array, int(vector_mode == 0)):
-        residual = np.moveaxis(block, vector_mode, 2) - np.tensordot(maps[:, span], vectors, (0, 1))
+    for span, block in store_of(array, vector_mode).blocks():
+        residual = block - np.tensordot(maps[:, span], vectors, (0, 1))
         residual = residual.reshape(-1, len(vectors))
         seen = np.isfinite(residual)
         yield span, np.where(seen, residual, 0), seen

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from btd_ppl.core.arguments import whole_number
-from btd_ppl.observations.intake import intake, working_dtype
+from btd_ppl.observations.intake import intake
+from btd_ppl.observations.store import working_dtype
 
 
 def hankelize(recording: Any, window: int | None = None) -> np.ndarray:

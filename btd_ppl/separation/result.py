@@ -1,12 +1,16 @@
 """What `unmix` and `separate` return."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from btd_ppl.core.labels import Labels
-from btd_ppl.results import Result, Summary
+from btd_ppl.core.text import Summary, counted
+from btd_ppl.results import Result, in_place
+
+if TYPE_CHECKING:
+    from btd_ppl.io.datasets import Variables
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -26,6 +30,14 @@ class Unmixing(Result):
     labels: Labels
     data: Any = None
 
+    kind = "unmixing"
+    pictures = ("materials", "residuals")
+    _drawn_by = "btd_ppl.separation.pictures"
+    _forms = ("tucker",)
+    _headline = "n_terms rule pure_pixels vector_mode noise_std explained_variance"
+    _saved = """endmembers endmember_std abundances abundance_std brightness pure_pixels rule noise_std
+        explained_variance vector_mode"""
+
     @property
     def n_terms(self) -> int:
         return self.endmembers.shape[1]
@@ -39,7 +51,7 @@ class Unmixing(Result):
         angles = np.linalg.norm(self.endmember_std, axis=0) / np.linalg.norm(self.endmembers, axis=0)
         rows = zip(self.abundances.mean((1, 2)), self.pure_pixels, angles)
         lines = [
-            f"{_counted(self.n_terms, 'material')} in a {_size(self.labels)} scene, fixed by {self.rule}",
+            f"{counted(self.n_terms, 'material')} in a {_size(self.labels)} scene, fixed by {self.rule}",
             _fit_line(self.explained_variance, self.noise_std),
             "material  mean abundance  pure pixels  spectrum uncertainty",
             *(
@@ -51,6 +63,24 @@ class Unmixing(Result):
 
     def __repr__(self) -> str:
         return f"Unmixing(shape={self.labels.shape}, n_terms={self.n_terms}, rule={self.rule!r})"
+
+    @property
+    def _profile_axis(self) -> tuple[int, str]:
+        return self.vector_mode, "slice"
+
+    def _variables(self, level: float) -> "Variables":
+        (i, j), k = (axis for axis in range(3) if axis != self.vector_mode), self.vector_mode
+        return {
+            "endmembers": ((k, "material"), self.endmembers, "spectrum", True),
+            "endmember_std": ((k, "material"), self.endmember_std, "standard error", True),
+            "abundances": (("material", i, j), self.abundances, "abundance", False),
+            "abundance_std": (("material", i, j), self.abundance_std, "standard error", False),
+            "brightness": ((i, j), self.brightness, "brightness", False),
+        }
+
+    def _factorised(self, form: str) -> tuple[np.ndarray, list[np.ndarray]]:
+        core = np.moveaxis(self.abundances * self.brightness, 0, self.vector_mode)
+        return core, in_place([*map(np.eye, self.brightness.shape), self.endmembers], self.vector_mode)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -68,6 +98,13 @@ class Separation(Result):
     labels: Labels
     data: Any = None
 
+    kind = "separation"
+    pictures = ("sources", "residuals")
+    _drawn_by = "btd_ppl.separation.pictures"
+    _forms = ("cp", "tucker")
+    _headline = "n_terms orders window time_mode noise_std explained_variance"
+    _saved = "sources mixing orders poles window noise_std explained_variance time_mode"
+
     @property
     def n_terms(self) -> int:
         return len(self.orders)
@@ -78,7 +115,7 @@ class Separation(Result):
 
     def summary(self) -> Summary:
         lines = [
-            f"{_counted(self.n_terms, 'source')} in a {_size(self.labels)} recording, window {self.window}",
+            f"{counted(self.n_terms, 'source')} in a {_size(self.labels)} recording, window {self.window}",
             _fit_line(self.explained_variance, self.noise_std),
         ]
         if self.orders:
@@ -92,9 +129,20 @@ class Separation(Result):
     def __repr__(self) -> str:
         return f"Separation(shape={self.labels.shape}, orders={self.orders})"
 
+    @property
+    def _profile_axis(self) -> tuple[int, str]:
+        return 1 - self.time_mode, "channel"
 
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
+    def _variables(self, level: float) -> "Variables":
+        return {
+            "sources": (("source", self.time_mode), self.sources, "source", True),
+            "mixing": ((1 - self.time_mode, "source"), self.mixing, "unit mixing vector", False),
+            "order": (("source",), np.array(self.orders, int), "number of exponentials", False),
+        }
+
+    def _factorised(self, form: str) -> tuple[np.ndarray, list[np.ndarray]]:
+        core = np.ones(self.n_terms) if form == "cp" else np.eye(self.n_terms)
+        return core, in_place([self.mixing, self.sources.T], self.time_mode)
 
 
 def _size(labels: Labels) -> str:

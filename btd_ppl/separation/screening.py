@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from btd_ppl.core.memory import require_memory
-from btd_ppl.observations.blocks import blocks
+from btd_ppl.observations.intake import store_of
 
 
 def screen(array: Any, vector_mode: int) -> tuple[Any, np.ndarray]:
@@ -17,7 +17,7 @@ def screen(array: Any, vector_mode: int) -> tuple[Any, np.ndarray]:
     filled = _filled_pixels(array, rows, vector_mode)
     lit = np.zeros(filled.shape, bool)
     screened = array
-    for span, block in blocks(array, rows):
+    for span, block in store_of(array).blocks(rows):
         faults = np.broadcast_to(np.expand_dims(filled[span], vector_mode), block.shape)
         if filled[span].any():
             block = np.where(faults, np.nan, block)
@@ -38,7 +38,7 @@ def _filled_pixels(array: Any, rows: int, vector_mode: int) -> np.ndarray:
     """Pixels that hold a no-data value, such as -9999: the same in every band, and negative or out of range."""
     ranges = [
         (np.fmin.reduce(block, vector_mode), np.fmax.reduce(block, vector_mode))
-        for _, block in blocks(array, rows)
+        for _, block in store_of(array).blocks(rows)
     ]
     low, high = np.concatenate(ranges, axis=1)
     varies = low < high

@@ -10,10 +10,11 @@ from btd_ppl.btd.fit import fit_btd
 from btd_ppl.core.arguments import whole_number
 from btd_ppl.core.labels import Axis
 from btd_ppl.core.memory import require_memory
-from btd_ppl.observations.intake import intake, working_dtype
+from btd_ppl.observations.intake import intake
+from btd_ppl.observations.store import working_dtype
 from btd_ppl.separation.hankel import hankelize
 from btd_ppl.separation.result import Separation
-from btd_ppl.separation.sources import Source, Term, extract, join_parallel, noise_spread
+from btd_ppl.separation.sources import HankelTerm, Source, extract, join_parallel, noise_spread
 from btd_ppl.separation.windows import channel_noise, default_window, telling_shifts
 
 FEWEST_SAMPLES = 8
@@ -63,7 +64,7 @@ def separate(
 
     fit = solve(tensor / levels, n_terms=n_terms)
     noise = max(fit.noise_std, 1.0)
-    terms = [Term(matrix, vector) for matrix, vector in zip(fit.maps, fit.C.T)]
+    terms = [HankelTerm(matrix, vector) for matrix, vector in zip(fit.maps, fit.C.T)]
     if n_terms is None:
         repeats = np.bincount(np.add.outer(shifts, np.arange(window)).ravel()).max()
         terms = join_parallel(terms, noise, repeats)

@@ -13,13 +13,12 @@ import numpy as np
 from scipy.signal import oaconvolve
 from scipy.special import chdtri
 
+from btd_ppl.core import tuning
 from btd_ppl.separation.hankel import antidiagonal_lengths
-
-FALSE_SPLIT = 1e-6  # the chance that noise alone turns two parts of one source far enough apart
 
 
 @dataclass(frozen=True, eq=False)
-class Term:
+class HankelTerm:
     """`matrix` (lags, shifts) outer the unit `vector` (channels,)."""
 
     matrix: np.ndarray
@@ -29,12 +28,12 @@ class Term:
     def energy(self) -> float:
         return float(np.linalg.norm(self.matrix) ** 2)
 
-    def joined(self, other: Self) -> "Term":
+    def joined(self, other: Self) -> "HankelTerm":
         overlap = np.vdot(self.vector, other.vector)
         vector = self.energy * self.vector + other.energy * other.vector * overlap.conj()
         vector /= np.linalg.norm(vector)
         mine, theirs = (term.matrix * np.vdot(vector, term.vector) for term in (self, other))
-        return Term(mine + theirs, vector)
+        return HankelTerm(mine + theirs, vector)
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +45,7 @@ class Source:
     vector: np.ndarray
 
     @classmethod
-    def of(cls, term: Term, floor: float, least_order: int) -> Self:
+    def of(cls, term: HankelTerm, floor: float, least_order: int) -> Self:
         shapes, values, _ = np.linalg.svd(term.matrix, full_matrices=False)
         spreads = values / np.sqrt(term.matrix.shape[1])
         order = max(least_order, int(np.sum(spreads > floor)))
@@ -57,17 +56,17 @@ class Source:
         return np.linalg.eigvals(np.linalg.lstsq(self.shapes[:-1], self.shapes[1:])[0]).astype(complex)
 
 
-def join_parallel(terms: list[Term], noise_std: float, repeats: int) -> list[Term]:
+def join_parallel(terms: list[HankelTerm], noise_std: float, repeats: int) -> list[HankelTerm]:
     """Join terms whose vectors differ by no more than noise, when a sample appears up to `repeats` times."""
 
-    def gap(pair: tuple[Term, Term]) -> float:
+    def gap(pair: tuple[HankelTerm, HankelTerm]) -> float:
         first, second = pair
         sine_squared = 1 - abs(np.vdot(first.vector, second.vector)) ** 2
         return sine_squared / (noise_std**2 * repeats * (1 / first.energy + 1 / second.energy))
 
     while len(terms) > 1:
         pair = min(combinations(terms, 2), key=gap)
-        if gap(pair) > chdtri(max(len(pair[0].vector) - 1, 1), FALSE_SPLIT):
+        if gap(pair) > chdtri(max(len(pair[0].vector) - 1, 1), tuning.FALSE_SPLIT):
             break
         terms = [term for term in terms if term not in pair] + [pair[0].joined(pair[1])]
     return terms

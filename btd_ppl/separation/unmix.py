@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from btd_ppl.btd.fit import fit_btd
-from btd_ppl.btd.result import BTDFit
+from btd_ppl.btd.result.fit import BTDFit
+from btd_ppl.core import tuning
 from btd_ppl.core.arguments import whole_number
 from btd_ppl.core.threads import one_blas_thread
 from btd_ppl.observations.intake import intake
@@ -25,9 +26,6 @@ from btd_ppl.separation.detail import detailed_weights, residual_energy
 from btd_ppl.separation.result import Unmixing
 from btd_ppl.separation.screening import screen
 from btd_ppl.separation.uncertainty import abundance_errors, spectrum_errors
-
-MOST_COUNTED = 12
-SPARE_TERMS = 4  # a real material varies, and the fit needs room for that
 
 
 def unmix(
@@ -54,7 +52,7 @@ def unmix(
         raise ValueError(f"n_terms must be at most the {bands} bands along axis {vector_mode}, got {n_terms}")
     rng = np.random.default_rng(whole_number("seed", seed, 0))
 
-    cap = (n_terms or MOST_COUNTED) + SPARE_TERMS
+    cap = (n_terms or tuning.MOST_COUNTED) + tuning.SPARE_TERMS
     array, usable = screen(array, vector_mode)
     fit = fit_btd(array, max_terms=cap, noise="slices", vector_mode=vector_mode, seed=seed, progress=progress)
     if not fit.n_terms:

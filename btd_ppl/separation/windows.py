@@ -2,10 +2,8 @@
 
 import numpy as np
 
+from btd_ppl.core import tuning
 from btd_ppl.separation.hankel import hankelize
-
-USUAL_WINDOW, LONGEST_WINDOW = 128, 1024
-FEWEST_SHIFTS = 768
 
 
 def default_window(samples: np.ndarray) -> int:
@@ -18,7 +16,7 @@ def default_window(samples: np.ndarray) -> int:
     cycles = np.arange(len(samples))
     below = np.cumsum(np.bincount(np.minimum(cycles, len(samples) - cycles), power))
     wanted = 2 * len(samples) // max(int(np.searchsorted(below, 0.9 * below[-1])), 1) if below[-1] else 0
-    return min(max(wanted, USUAL_WINDOW), LONGEST_WINDOW, len(samples) // 2)
+    return min(max(wanted, tuning.USUAL_WINDOW), tuning.LONGEST_WINDOW, len(samples) // 2)
 
 
 def telling_shifts(samples: np.ndarray, window: int, rng: np.random.Generator) -> np.ndarray:
@@ -31,7 +29,7 @@ def telling_shifts(samples: np.ndarray, window: int, rng: np.random.Generator) -
     excess = np.maximum(energy - np.median(energy), 0)
     weight = energy + excess * (energy.sum() / (excess.sum() or 1))
     order = np.argsort(-weight / rng.exponential(size=len(weight)), stable=True)
-    return np.sort(order[: max(FEWEST_SHIFTS, 2 * window)])
+    return np.sort(order[: max(tuning.FEWEST_SHIFTS, 2 * window)])
 
 
 def channel_noise(tensor: np.ndarray, shifts: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -39,7 +37,7 @@ def channel_noise(tensor: np.ndarray, shifts: np.ndarray, rng: np.random.Generat
 
     A fit's own residual will not do, because it can follow the noise of a short recording all the way.
     """
-    tensor = tensor[:USUAL_WINDOW]
+    tensor = tensor[: tuning.USUAL_WINDOW]
     window = len(tensor)
 
     def floors(slices: np.ndarray) -> np.ndarray:

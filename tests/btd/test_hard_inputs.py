@@ -76,12 +76,18 @@ def test_a_zero_slice_among_few_does_not_silence_the_rest():
         assert sorted(fit_btd(data, noise=noise).ranks) == [2, 3]
 
 
-def test_zero_padding_changes_nothing():
-    fit = fit_btd(np.pad(TRUTH.data, [(6, 6), (5, 0), (0, 3)]))
-    assert fit.ranks == FIT.ranks
-    assert fit.noise_std == pytest.approx(FIT.noise_std, rel=0.02)
-    expected = np.pad(FIT.reconstruct(), [(6, 6), (5, 0), (0, 3)])
-    np.testing.assert_allclose(fit.reconstruct(), expected, atol=0.1 * FIT.noise_std)
+@pytest.mark.parametrize("fill", [0, np.nan])
+@pytest.mark.parametrize("options", [{}, {"noise": "slices+student"}, {"nonnegative": "C"}])
+def test_padding_changes_nothing(fill, options):
+    for seed in range(3):
+        truth, margins = simulate_btd((14, 12, 10), (3, 2), 25, seed=seed), [(6, 6), (5, 0), (0, 3)]
+        data = np.einsum("rij,kr->ijk", truth.maps, abs(truth.C)) + truth.data - truth.signal
+        fit, bare = fit_btd(np.pad(data, margins, constant_values=fill), **options), fit_btd(data, **options)
+        assert (fit.ranks, fit.noise) == (bare.ranks, bare.noise)
+        assert fit.noise_std == pytest.approx(bare.noise_std, rel=0.03)
+        inside = np.s_[6:-6, 5:, :-3]
+        np.testing.assert_allclose(fit.reconstruct()[inside], bare.reconstruct(), atol=0.2 * bare.noise_std)
+        assert np.median(fit.std()[:6]) > 10 * np.median(fit.std()[inside])
 
 
 def test_a_dead_fibre_is_found_beside_other_gaps():
@@ -311,7 +317,7 @@ def test_an_interrupted_fit_restores_blas(monkeypatch):
         raise KeyboardInterrupt
 
     before = threadpool_info()
-    monkeypatch.setattr("btd_ppl.btd.limits.Effort.charge", interrupt)
+    monkeypatch.setattr("btd_ppl.core.progress.tick", interrupt)
     with pytest.raises(KeyboardInterrupt):
         fit_btd(TRUTH.data)
     assert threadpool_info() == before

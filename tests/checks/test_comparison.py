@@ -84,7 +84,7 @@ def narrowed(q):
 
 @pytest.mark.parametrize(("spoil", "complaint"), [(shifted, "sds away"), (narrowed, "0.5. times as wide")])
 def test_a_wrong_posterior_fails(fit, comparison, spoil, complaint):
-    wrong = replace(fit, posterior=spoil(fit.posterior))
+    wrong = replace(fit, posterior=replace(fit.posterior, q=spoil(fit.posterior.q)))
     nuts = comparison.trees["nuts"]
     result = compare_trees({"nuts": nuts, "vi": wrong.to_arviz()}, subject_of(wrong))
     assert result.converged and not result.agrees

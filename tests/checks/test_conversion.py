@@ -14,7 +14,7 @@ from scipy import stats
 from scipy.linalg import block_diag
 
 from btd_ppl import fit_btd, simulate_btd
-from btd_ppl.checks.alignment import Factors, align
+from btd_ppl.btd.sampling.alignment import FactorDraws, align
 from btd_ppl.checks.entries import grid_entries
 from btd_ppl.checks.products import lazy_product
 
@@ -29,7 +29,7 @@ def test_alignment_undoes_any_order_scale_sign_and_rotation(seed, ranks, is_comp
         return rng.standard_normal(shape) + (1j * rng.standard_normal(shape) if is_complex else 0)
 
     term = np.repeat(np.arange(len(ranks)), ranks)
-    raw = Factors(normal(12, len(term)), normal(11, len(term)), normal(30, len(ranks)))
+    raw = FactorDraws(normal(12, len(term)), normal(11, len(term)), normal(30, len(ranks)))
     reference, strengths = align(raw, raw, tuple(ranks), rotate=True)
     maps = [raw.A[:, term == r] @ raw.B[:, term == r].T * np.linalg.norm(c) for r, c in enumerate(raw.C.T)]
     np.testing.assert_allclose(
@@ -41,7 +41,7 @@ def test_alignment_undoes_any_order_scale_sign_and_rotation(seed, ranks, is_comp
         order[np.equal(ranks, rank)] = rng.permutation(order[np.equal(ranks, rank)])
     columns = np.concatenate([np.flatnonzero(term == r) for r in order])
     T, t = block_diag(*(normal(rank, rank) for rank in ranks)), normal(len(ranks))
-    moved = Factors(
+    moved = FactorDraws(
         raw.A[:, columns] @ T, raw.B[:, columns] @ np.linalg.inv(T).T / t[term], raw.C[:, order] * t
     )
     for found, wanted in zip(align(moved, reference, tuple(ranks), rotate=True)[0], reference):

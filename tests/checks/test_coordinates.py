@@ -4,7 +4,7 @@ import jax
 import numpy as np
 import pytest
 
-from btd_ppl.checks.btd_chart import btd_chart
+from btd_ppl.btd.sampling.reparameterisation import reparameterise
 from btd_ppl.checks.declared import quick_jit
 from btd_ppl.checks.subject import Site
 from btd_ppl.checks.target import Packing
@@ -21,7 +21,7 @@ def test_the_chart_starts_at_the_fit_and_its_jacobian_matches_autodiff(parts, re
     shapes |= {"s": (6,), "delta": (6,), "zeta": (3,), "rho": (3,)}
     start = {name: rng.standard_normal(shape) for name, shape in shapes.items()}
     spread = {name: np.where(FAINT, 9, 1e-3) * np.ones(shapes[name]) for name in "AB"}
-    chart = btd_chart(start, spread, {"C": Site("latent", shapes["C"], (), real_C)}, TERM)
+    chart = reparameterise(start, spread, {"C": Site("latent", shapes["C"], (), real_C)}, TERM)
     packing = Packing(chart.start)
 
     def to_sites(x):

@@ -45,8 +45,8 @@ def test_the_reparameterised_posterior_is_that_of_plain_nuts_under_the_same_prio
     for ours, theirs in pairs:
         assert np.max(abs(ours.mean(OVER) - theirs.mean(0)) / theirs.std(0)) < 0.15
         np.testing.assert_allclose(ours.std(OVER), theirs.std(0), rtol=0.12)
-    assert tree.posterior["beta"].mean() == pytest.approx(fit.posterior.beta, rel=0.05)
-    assert fit.posterior.beta < 7  # the data alone say 17
+    assert tree.posterior["beta"].mean() == pytest.approx(fit.posterior.q.beta, rel=0.05)
+    assert fit.posterior.q.beta < 7  # the data alone say 17
 
 
 def test_spare_columns_are_switched_off_unless_the_data_needs_them():

@@ -7,15 +7,14 @@ import xarray as xr
 from example_results import MAIN, RECIPES, example
 
 from btd_ppl.core.labels import Axis, Labels
-from btd_ppl.io.tensorly import FORMS
-from btd_ppl.results import Summary, kind_of
+from btd_ppl.core.text import Summary
 
 
 @pytest.mark.parametrize("name", RECIPES)
 def test_tensorly_rebuilds_the_reconstruction(name):
     result = example(name)
-    kind = kind_of(result)
-    for form in FORMS[kind]:
+    kind = result.kind
+    for form in ("cp", "tucker") if kind in ("btd", "separation") else ("tucker",):
         rebuilt = result.to_tensorly(form).to_tensor() + (result.mean if kind == "pta" else 0)
         np.testing.assert_allclose(rebuilt, result.reconstruct(), atol=1e-10)
 

@@ -6,20 +6,23 @@ import h5py
 import numpy as np
 import pytest
 import xarray as xr
+from btd_cases import CASES
 from example_results import RECIPES, example
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
-from btd_ppl import BTDPriors, fit_btd, load, read
+from btd_ppl import fit_btd, load, read
 from btd_ppl.core.labels import Axis, Labels
 from btd_ppl.io import saving
+
+ONLY_FOR_SWEEPS = ("error", "bound")
 
 
 def assert_same(left, right):
     if is_dataclass(left):
         assert type(left) is type(right)
-        for name in {field.name for field in fields(left)} - {"data"}:
+        for name in {field.name for field in fields(left)} - {"data", *ONLY_FOR_SWEEPS}:
             assert_same(getattr(left, name), getattr(right, name))
     elif isinstance(left, tuple):
         assert isinstance(right, tuple)
@@ -65,11 +68,32 @@ def test_data_with_swapped_axes_of_one_length_is_refused():
         fit_btd(square).with_data(square.transpose("wavelength", "day", "site"))
 
 
-def test_files_name_no_class(saved):
-    with h5py.File(saved) as file:
-        described = file[saving.STATE].attrs["fields"]
-    assert not any(name in described for name in ("Posterior", "Factor", "Labels", "btd_ppl"))
-    assert set(json.loads(described)["fields"]["priors"]["fields"]) == set(vars(BTDPriors()))
+@pytest.mark.parametrize("case", CASES)
+def test_every_part_is_saved_whole(case, tmp_path):
+    values, options = CASES[case]
+    fit = fit_btd(values, **options)
+    fit.save(tmp_path / "a.nc")
+    assert_same(fit, load(tmp_path / "a.nc"))
+
+
+def test_every_record_has_a_tag_and_one_that_is_unknown_is_named(saved):
+    with h5py.File(saved, "a") as file:
+        described, records = file[saving.STATE].attrs["fields"], []
+        file[saving.STATE].attrs["fields"] = described.replace('"tag": "gaussian"', '"tag": "periodic"')
+    json.loads(described, object_hook=lambda node: records.append(node.get("fields")) or node)
+    tags = {record["tag"] for record in records if record}
+    assert tags == {
+        "btd",
+        "labels",
+        "axis",
+        "mean-field",
+        "gaussian",
+        "inverse gaussian",
+        "gamma priors",
+        "point",
+    }
+    with pytest.raises(ValueError, match=r"'periodic'.*upgrade btd-ppl"):
+        load(saved)
 
 
 COORDS = st.one_of(

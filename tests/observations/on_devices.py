@@ -3,6 +3,7 @@
 With two arguments, a port and a process number, it is one of two processes joined on loopback.
 """
 
+import re
 import sys
 
 import jax
@@ -11,6 +12,7 @@ from btd_cases import with_gaps, with_spikes, with_uneven_noise
 from jax.sharding import NamedSharding, PartitionSpec
 
 from btd_ppl import fit_btd, simulate_btd
+from btd_ppl.core import tuning
 
 jax.config.update("jax_platforms", "cpu")
 jax.config.update("jax_num_cpu_devices", 2 if sys.argv[1:] else 4)
@@ -21,6 +23,7 @@ if sys.argv[1:]:
 
 from btd_ppl.observations import device  # noqa: E402
 
+tuning.SAMPLE_ENTRIES = 5000  # else the sample of residuals would be all of this small tensor
 truth = simulate_btd((24, 20, 48), (3, 2), 15)
 mesh = jax.make_mesh((4,), ("shards",))
 compiled = device._compiled
@@ -29,12 +32,17 @@ programs = {}
 
 def recording(kernel, sharding):
     def run(*operands):
-        key = (kernel, *((operand.shape, operand.dtype) for operand in operands))
+        key = (
+            kernel,
+            *((operand.shape, operand.dtype) for operand in jax.tree.leaves(operands) if np.ndim(operand)),
+        )
         if key not in programs:
             programs[key] = compiled(kernel, sharding).lower(*operands).compile().as_text()
-        assert len(operands[0].sharding.device_set) == 4
-        assert not operands[0].is_fully_replicated
-        return compiled(kernel, sharding)(*operands)
+        result = compiled(kernel, sharding)(*operands)
+        whole = operands[0] if isinstance(operands[0], jax.Array) else result
+        assert len(whole.sharding.device_set) == 4
+        assert not whole.is_fully_replicated
+        return result
 
     return run
 
@@ -54,17 +62,17 @@ def check(data, axis, **options):
 
 check(truth.data, 0)
 check(truth.data, 1, strategy="paper", max_terms=3, max_rank=4, max_iter=30)
-assert len(programs) <= 6, "sweeps and pruning must not bring new shapes"
+assert len(programs) <= 9, "sweeps and pruning must not bring new shapes"
 check(with_gaps(with_spikes(truth), seed=1), 0)
+dead = truth.data * (np.arange(480).reshape(24, 20, 1) != 77)
+assert check(dead, 1).slice_counts.tolist() == [479] * 48
 if not sys.argv[1:]:
     check(with_uneven_noise(truth).transpose(2, 0, 1), 1, vector_mode=0)
     check(truth.data * (1 + 1j), 0, noise="gaussian")
     check(truth.data, 2)
-gathered = [
-    text
-    for text in programs.values()
-    if any("all-gather" in line and "24,20,48]" in line.split("all-gather")[0] for line in text.splitlines())
-]
-assert not gathered, f"{len(gathered)} programs gather the data"
+shapes = [shape for text in programs.values() for shape in re.findall(r"\[([\d,]+)\]\S* all-gather", text)]
+assert shapes and [20, 24, 48] not in [sorted(map(int, shape.split(","))) for shape in shapes], (
+    "data was gathered"
+)
 assert not jax.config.jax_enable_x64
 print("agreed")

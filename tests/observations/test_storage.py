@@ -13,8 +13,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from btd_ppl import fit_btd, simulate_btd
-from btd_ppl.core import memory
-from btd_ppl.observations import blocks, tensor
+from btd_ppl.core import memory, tuning
+from btd_ppl.observations.intake import store_of
 from btd_ppl.observations.tensor import Tensor
 
 TRUTH = simulate_btd((26, 24, 22), (3, 2), 15)
@@ -22,9 +22,9 @@ TRUTH = simulate_btd((26, 24, 22), (3, 2), 15)
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(tensor, "SMALL_ENTRIES", 0)
-    for name in ("MEMORY_BLOCK_ENTRIES", "DISK_BLOCK_ENTRIES", "LARGEST_SLAB"):
-        monkeypatch.setattr(blocks, name, 3000)
+    monkeypatch.setattr(tuning, "SMALL_TENSOR", 0)
+    for name in ("MEMORY_BLOCK", "DISK_BLOCK", "LARGEST_SLAB"):
+        monkeypatch.setattr(tuning, name, 3000)
 
 
 @given(
@@ -41,15 +41,15 @@ def test_every_pass_matches_einsum(storage, vector_mode, dtype, strided):
     Y = np.moveaxis(array, vector_mode, 2).astype(complex) / 3
     vectors, maps = rng.standard_normal((Y.shape[2], 2)), rng.standard_normal((2, *Y.shape[:2]))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(blocks, "MEMORY_BLOCK_ENTRIES", 100)
-        view = Tensor(array, vector_mode, 3.0)
+        patch.setattr(tuning, "MEMORY_BLOCK", 100)
+        view = Tensor(store_of(array, vector_mode), 3.0)
         np.testing.assert_allclose(view.project(vectors), np.einsum("ijk,kr->rij", Y, vectors), atol=1e-10)
         np.testing.assert_allclose(view.contract(maps), np.einsum("ijk,rij->kr", Y, maps), atol=1e-10)
         np.testing.assert_allclose(view.gram(), np.einsum("ijk,ijl->kl", Y, Y.conj()), atol=1e-10)
         np.testing.assert_allclose(view.gram_times(vectors), view.gram() @ vectors, atol=1e-9)
         np.testing.assert_allclose(view.slice_energy(), (np.abs(Y) ** 2).sum((0, 1)))
-        np.testing.assert_allclose(view.grid(2, 3), Y[::2, ::3])
-        np.testing.assert_allclose(view.load(), Y)
+        np.testing.assert_allclose(view.grid((2, 3)), Y[::2, ::3])
+        np.testing.assert_allclose(view.store.load() / 3, Y)
 
 
 def stored(kind, data, folder, stack):

@@ -9,9 +9,7 @@ from matplotlib import pyplot
 
 from btd_ppl import fit_btd, simulate_btd
 from btd_ppl.core.labels import Axis, Labels
-from btd_ppl.plots import PICTURES
 from btd_ppl.plots.drawing import draw_vector, house_style
-from btd_ppl.results import kind_of
 
 
 @pytest.fixture(autouse=True)
@@ -32,7 +30,7 @@ def test_every_picture_renders_and_leaves_the_settings_alone(name):
     result = example(name)
     pyplot.figure()  # settles the backend
     before = dict(matplotlib.rcParams)
-    for picture in PICTURES[kind_of(result)]:
+    for picture in result.pictures:
         assert "<text" in printed_text(result.plot(picture))
     assert dict(matplotlib.rcParams) == before
 

@@ -12,10 +12,10 @@ import xarray as xr
 from dense_pta import with_gaps
 
 from btd_ppl import compare, fit_pta, simulate_pta
-from btd_ppl.checks.pta import PTASubject
 from btd_ppl.checks.subject import Site
 from btd_ppl.checks.target import Packing
-from btd_ppl.pta.uncertainty import fibre_covariance
+from btd_ppl.pta.result.subject import PTASubject
+from btd_ppl.pta.result.uncertainty import fibre_covariance
 
 DATA = simulate_pta(40, (6, 5), (2, 2), 15).data
 
@@ -35,7 +35,7 @@ def test_the_chart_states_its_own_jacobian():
     fit = fit_pta(DATA, ranks=(3, 2))
     start = {name: draws[0] for name, draws in fit.draw(1).items()}
     sites = {name: Site("latent", value.shape, (), True) for name, value in start.items()}
-    chart = PTASubject(fit).chart(start, {}, sites)
+    chart = PTASubject(fit).reparameterisation(start, {}, sites)
     packing = Packing(chart.start)
 
     def error(x):

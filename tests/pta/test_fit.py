@@ -8,8 +8,8 @@ import pytest
 from scipy.linalg import subspace_angles
 
 from btd_ppl import fit_pta, simulate_pta
+from btd_ppl.core import tuning
 from btd_ppl.observations.samples import Samples
-from btd_ppl.pta import search
 
 STRATEGIES = ["auto", "paper", "variational"]
 
@@ -122,7 +122,7 @@ def test_says_when_nothing_was_reduced_or_a_cap_was_met():
 
 
 def test_the_work_limit_is_reported(monkeypatch):
-    monkeypatch.setattr(search, "MAX_SWEEPS", 2)
+    monkeypatch.setattr(tuning, "PTA_SWEEPS", 2)
     fit = fit_pta(simulate_pta().data)
     assert not fit.converged and fit.stop_reason == "work_limit"
 

@@ -7,8 +7,8 @@ import pytest
 import xarray as xr
 
 from btd_ppl import fit_pta, load, simulate_pta
-from btd_ppl.pta import latent
-from btd_ppl.pta.uncertainty import fibre_covariance
+from btd_ppl.core import tuning
+from btd_ppl.pta.result.uncertainty import fibre_covariance
 
 
 @pytest.fixture(scope="module")
@@ -41,8 +41,8 @@ def test_transform_and_score_are_exact(fit, new):
 
 def test_large_cores_with_gaps_are_solved_iteratively_or_refused(fit, new, monkeypatch):
     direct = fit.transform(new)
-    monkeypatch.setattr(latent, "LARGEST_DIRECT_CORE", 1)
-    monkeypatch.setattr(latent, "LARGEST_DENSE_CORE", 1)
+    monkeypatch.setattr(tuning, "LARGEST_DIRECT_CORE", 1)
+    monkeypatch.setattr(tuning, "LARGEST_DENSE_CORE", 1)
     np.testing.assert_allclose(fit.transform(new), direct, atol=1e-5)
     with pytest.raises(ValueError, match="refit with max_ranks"):
         fit.score(new)

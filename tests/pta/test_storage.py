@@ -12,7 +12,7 @@ import pytest
 import zarr
 
 from btd_ppl import fit_pta, simulate_pta
-from btd_ppl.observations import blocks, samples_source
+from btd_ppl.core import tuning
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +40,7 @@ class Counted:
 
 @pytest.mark.parametrize("kind", ["memmap", "hdf5", "zarr"])
 def test_files_give_the_same_answer(kind, data, expected, tmp_path, monkeypatch):
-    monkeypatch.setattr(blocks, "DISK_BLOCK_ENTRIES", 1 << 19)
+    monkeypatch.setattr(tuning, "DISK_BLOCK", 1 << 19)
     with h5py.File(tmp_path / "x.h5", "w") as file:
         if kind == "memmap":
             np.save(tmp_path / "x.npy", data)
@@ -58,7 +58,7 @@ def test_files_give_the_same_answer(kind, data, expected, tmp_path, monkeypatch)
 
 @pytest.mark.parametrize("strategy", ["auto", "paper", "variational"])
 def test_data_is_read_in_blocks_a_few_times(strategy, data, monkeypatch):
-    monkeypatch.setattr(blocks, "DISK_BLOCK_ENTRIES", 1 << 18)
+    monkeypatch.setattr(tuning, "DISK_BLOCK", 1 << 18)
     counted = Counted(data)
     fit_pta(counted, strategy=strategy)
     assert max(counted.reads) <= 1 << 18
@@ -91,13 +91,13 @@ def test_a_few_large_samples_are_read_in_slabs(strategy, monkeypatch):
     data = simulate_pta(3, (90, 70, 50), (4, 3, 3), 5).data
     data[:, 7] = 1
     fit = fit_pta(data, strategy=strategy)
-    monkeypatch.setattr(samples_source, "FEW_SAMPLES", 0)
+    monkeypatch.setattr(tuning, "FEW_SAMPLES", 0)
     assert fit.ranks[:2] == (4, 3)
     np.testing.assert_allclose(fit.transform(), fit_pta(data, strategy=strategy).transform(), atol=1e-6)
 
 
 def test_a_scatter_too_large_to_diagonalise_is_refused(data, monkeypatch):
-    monkeypatch.setattr("btd_ppl.observations.samples.LARGEST_SCATTER", 75)
+    monkeypatch.setattr(tuning, "LARGEST_SCATTER", 75)
     with pytest.raises(ValueError, match=r"80 x 80 matrix.*fold"):
         fit_pta(data)
 

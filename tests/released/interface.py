@@ -6,6 +6,7 @@ from pathlib import Path
 
 import btd_ppl
 from btd_ppl.btd.measured import measured_model
+from btd_ppl.btd.noise import PIECES
 from btd_ppl.pta.sklearn import PTA
 
 FROZEN = Path(__file__).with_name("interface.txt")
@@ -35,6 +36,7 @@ def parameters(name, function):
 
 
 def interface():
+    yield from (f"btd.measured.measured_model({piece.keyword}=None)" for piece in PIECES)
     named = {name: getattr(btd_ppl, name) for name in btd_ppl.__all__}
     for name, thing in (
         named | {"pta.sklearn.PTA": PTA, "btd.measured.measured_model": measured_model}

@@ -1,0 +1,1 @@
+"""`BTDFit`, and all that it can say of itself."""

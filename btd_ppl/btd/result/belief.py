@@ -1,0 +1,61 @@
+"""All that a `BTDFit` reads of its posterior."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from btd_ppl.btd.priors import BTDPriors
+from btd_ppl.core.records import Record
+from btd_ppl.observations.view import Uncompressed
+
+
+@dataclass(frozen=True, eq=False)
+class NewSlices:
+    """New rows of `fit.C` with their sds, and how well each slice is explained.
+
+    `score` is the residual's size over what the fit leads one to expect: near 1 for a slice that belongs,
+    and NaN for one with no entries. `flagged` marks those that chance would give once in a thousand.
+    """
+
+    C: np.ndarray
+    std: np.ndarray
+    score: np.ndarray
+    flagged: np.ndarray
+
+
+class NoiseReport(NamedTuple):
+    name: str
+    variance: np.ndarray  # each entry's squared scale, in a shape that broadcasts to I x J x K
+    dof: float | None
+    weights: Any
+
+
+class Belief(Protocol):
+    """For I x J x K data of unit RMS, with the vector mode last."""
+
+    ranks: Any
+    nonnegative: Any
+    priors: BTDPriors
+    slice_counts: np.ndarray
+    noise: Any  # a NoiseReport
+    term_variances: Any  # of the maps, which carry each term's size, and of the unit vectors
+
+    def signal_variance(self) -> np.ndarray: ...
+
+    def noise_width(self, level: float) -> float:
+        """How many noise scales on each side of the signal hold this share of the measurements."""
+
+    def noise_bounds(self, level: float) -> tuple[float, float]:
+        """As factors on the noise level."""
+
+    def describe_noise(self, scale: float) -> list[str]: ...
+    def new_slices(self, data: Uncompressed) -> NewSlices: ...
+    def draw(
+        self, n: int, rng: np.random.Generator, sites: Collection[str] | None
+    ) -> dict[str, np.ndarray]: ...
+    def model(self, data: np.ndarray) -> partial: ...
+    def guide(self) -> Callable[[], None]: ...
+    def record(self) -> Record: ...

@@ -1,0 +1,60 @@
+"""The point estimate that a fit reports, in a form that does not depend on how it was reached."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from btd_ppl.btd.posterior import Posterior
+from btd_ppl.btd.solver.sweeps import update_maps, update_vectors
+from btd_ppl.btd.terms.term import terms_of
+from btd_ppl.core import tuning
+from btd_ppl.observations.view import Uncompressed
+
+SHARP = 1e40  # a factor on every precision that leaves each update its mode
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """The factors, for scaled data, and the share of its sum of squares that they explain."""
+
+    A: np.ndarray
+    B: np.ndarray
+    C: np.ndarray
+    explained_variance: float
+
+
+def estimate(q: Posterior, data: Uncompressed) -> Estimate:
+    """Posterior means or, for non-negative factors, the mode under the fitted scales.
+
+    A truncated mean is positive where the truth is zero, and over many columns that bias adds up.
+    """
+    if biased := any(factor.nonnegative for factor in q.factors):
+        q, seen = replace(q, beta=q.beta * SHARP), q.noise.observe(data)
+        for _ in range(tuning.MODE_SWEEPS):
+            q = update_maps(q, seen) if q.A.nonnegative else q
+            q = replace(q, C=update_vectors(q, seen).C)
+    A, B, C = (factor.mode for factor in q.factors)
+    if not (data.energy and q.ranks):
+        return Estimate(A, B, C, 0.0)
+    if q.is_white(data.count) and not biased:  # which spares a pass over the data
+        return Estimate(A, B, C, 1 - q.misfit / data.energy)
+    trusted = data.weighted(q.noise.tails.weights) if q.noise.tails.robust else data
+    return Estimate(A, B, C, trusted.explained(q.partition.maps(A, B), C))
+
+
+def canonical(q: Posterior) -> Posterior:
+    """Strongest term and column first, with the largest entry of each c and each a positive."""
+    terms = terms_of(q)
+    place = np.argsort(np.argsort([-term.energy for term in terms], stable=True))
+    strengths = np.concatenate([[], *(term.strengths for term in terms)])
+    q = q.columns(np.lexsort((-strengths, place[q.partition.term])))
+    a_phase, c_phase = (_leading_phase(factor.mean) for factor in (q.A, q.C))
+    b_phase = a_phase * c_phase[q.partition.term]
+    return replace(q, A=q.A.scaled(a_phase.conj()), B=q.B.scaled(b_phase), C=q.C.scaled(c_phase.conj()))
+
+
+def _leading_phase(columns: np.ndarray) -> np.ndarray:
+    size = np.abs(columns)
+    first_largest = (size >= (1 - 1e-6) * size.max(0)).argmax(0)  # so that rounding cannot break a tie
+    leading = columns[first_largest, np.arange(columns.shape[1])]
+    return np.sign(np.where(np.abs(leading) < 1e-200, 1, leading))

@@ -1,0 +1,306 @@
+"""`BTDFit`: a posterior, read in the user's units and axis order."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from btd_ppl.btd.priors import BTDPriors
+from btd_ppl.btd.result.belief import Belief, NewSlices
+from btd_ppl.btd.result.conversions import dataset_variables, factorised
+from btd_ppl.btd.result.estimate import Estimate
+from btd_ppl.btd.result.mean_field import MeanField
+from btd_ppl.btd.result.new_slices import aligned
+from btd_ppl.btd.result.summary import summarise
+from btd_ppl.btd.result.unseen import Unseen
+from btd_ppl.btd.terms.pruning import floors
+from btd_ppl.core.arguments import whole_number
+from btd_ppl.core.intervals import Interval, normal_width
+from btd_ppl.core.labels import Labels
+from btd_ppl.core.memory import require_memory
+from btd_ppl.core.records import Record, record, restore, values
+from btd_ppl.core.text import Summary
+from btd_ppl.core.threads import one_blas_thread
+from btd_ppl.observations.dead import without_dead_fibres
+from btd_ppl.observations.intake import intake, store_of
+from btd_ppl.observations.moments import partition_of
+from btd_ppl.observations.observe import observe
+from btd_ppl.observations.store import Store
+from btd_ppl.observations.tensor import outer
+from btd_ppl.results import Result
+
+if TYPE_CHECKING:
+    from btd_ppl.checks.subject import Subject
+
+
+class TermIntervals(NamedTuple):
+    maps: Interval
+    C: Interval
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class BTDFit(Result):
+    """The data is about sum_r maps[r] o C[:, r], with the strongest term first."""
+
+    posterior: Belief
+    estimate: Estimate
+    scale: float
+    vector_mode: int
+    labels: Labels
+    strategy: str
+    elbo_trace: np.ndarray
+    stop_reason: str
+    noise_models: tuple[str, ...]
+    noise_evidence: np.ndarray
+    unseen: Unseen | None = None
+    data: Any = None
+    _dead: tuple[np.ndarray, ...] | None = ()  # the store's masks; None if they must be found again
+
+    kind = "btd"
+    pictures = ("terms", "ranks", "elbo", "residuals")
+    _drawn_by = "btd_ppl.btd.result.pictures"
+    _forms = ("cp", "tucker")
+    _headline = "n_terms ranks vector_mode noise noise_std explained_variance elbo converged stop_reason"
+    _saved = "scale vector_mode strategy elbo_trace stop_reason noise_models noise_evidence"
+    _variables, _factorised = dataset_variables, factorised
+
+    @property
+    def priors(self) -> BTDPriors:
+        return self.posterior.priors
+
+    @property
+    def slice_counts(self) -> np.ndarray:
+        return self.posterior.slice_counts
+
+    @property
+    def ranks(self) -> tuple[int, ...]:
+        return self.posterior.ranks
+
+    @property
+    def n_terms(self) -> int:
+        return len(self.ranks)
+
+    @cached_property
+    def A(self) -> tuple[np.ndarray, ...]:
+        return self._by_term(self.estimate.A)
+
+    @cached_property
+    def B(self) -> tuple[np.ndarray, ...]:
+        return self._by_term(self.estimate.B)
+
+    @cached_property
+    def C(self) -> np.ndarray:
+        """Unit columns. A fixed term that the data switched off has a constant one, and a zero map."""
+        mean, lengths = self.estimate.C, self._lengths
+        return np.divide(mean, lengths, out=np.full_like(mean, len(mean) ** -0.5), where=lengths > 1e-100)
+
+    @cached_property
+    def maps(self) -> np.ndarray:
+        maps = partition_of(self.ranks).maps(self.estimate.A, self.estimate.B)
+        return maps * (self.scale * self._lengths)[:, None, None]
+
+    @property
+    def explained_variance(self) -> float:
+        """1 - |data - reconstruction|^2 / |data|^2, over the entries seen, each counted by its weight."""
+        return self.estimate.explained_variance
+
+    @property
+    def nonnegative(self) -> bool | str:
+        return self.posterior.nonnegative
+
+    @property
+    def noise(self) -> str:
+        return self.posterior.noise.name
+
+    @property
+    def noise_std(self) -> float:
+        """The RMS of the entries' levels. For Student-t noise it is the scale of the bulk, without the outliers."""
+        return self.scale * float(np.sqrt(self.posterior.noise.variance.mean()))
+
+    @property
+    def slice_noise_std(self) -> np.ndarray:
+        return self.scale * np.sqrt(self.posterior.noise.variance.mean((0, 1))) * np.ones(self._shape[2])
+
+    @property
+    def dof(self) -> float | None:
+        """The degrees of freedom of Student-t noise."""
+        return self.posterior.noise.dof
+
+    @property
+    def weights(self) -> np.ndarray | None:
+        """Under Student-t noise, how far each entry was trusted: about 1, near 0 for an outlier, 0 in a gap."""
+        weights = self.posterior.noise.weights
+        return None if weights is None else self._in_user_order(np.asarray(weights))
+
+    @property
+    def column_strengths(self) -> tuple[np.ndarray, ...]:
+        """The singular values of each map."""
+        return tuple(np.linalg.svd(np.linalg.qr(A).R @ B.T, compute_uv=False) for A, B in zip(self.A, self.B))
+
+    @property
+    def noise_floor(self) -> float:
+        """The strength of the faintest column that can be told from noise, after the prior's shrinkage."""
+        limit = floors(*self._shape[:2])
+        noise = np.mean(1 / self.posterior.noise.variance) ** -0.5 * self.scale
+        return float(noise * limit.singular_value[-1] * limit.share[-1] / np.sqrt(self._observed_share))
+
+    @property
+    def elbo(self) -> float:
+        """The ELBO of `model` and `guide`, which see the data divided by `scale`."""
+        return float(self.elbo_trace[-1])
+
+    @property
+    def converged(self) -> bool:
+        return self.stop_reason == "converged"
+
+    def reconstruct(self) -> np.ndarray:
+        """The signal, gaps included: its posterior mean or, for non-negative factors, its mode."""
+        self._require_room(1, "The reconstruction")
+        return self._in_user_order(outer(self.maps, self.C))
+
+    def std(self) -> np.ndarray:
+        """The posterior sd of each entry of the signal."""
+        self._require_room(2, "The signal's sd")
+        variance = self._signal_variance()
+        return self._in_user_order(np.multiply(np.sqrt(variance, out=variance), self.scale, out=variance))
+
+    def interval(self, level: float = 0.95, *, predictive: bool = False) -> Interval:
+        """Credible bounds on each entry of the signal or, if `predictive`, on a new measurement of it."""
+        self._require_room(3, "An interval")
+        half = self._signal_variance()
+        half *= normal_width(level) ** 2
+        if predictive:
+            half += self.posterior.noise_width(level) ** 2 * self.posterior.noise.variance
+        np.multiply(np.sqrt(half, out=half), self.scale, out=half)
+        return _around(
+            self.reconstruct(), self._in_user_order(half), self.nonnegative is True and not predictive
+        )
+
+    def term_intervals(self, level: float = 0.95) -> TermIntervals:
+        """Credible bounds on each entry of `maps` and of `C`."""
+        maps, vectors = (normal_width(level) * np.sqrt(each) for each in self.posterior.term_variances)
+        return TermIntervals(
+            _around(self.maps, self.scale * maps, self.nonnegative is True),
+            _around(self.C, vectors, bool(self.nonnegative)),
+        )
+
+    def noise_interval(self, level: float = 0.95) -> tuple[float, float]:
+        """Credible bounds on `noise_std`."""
+        low, high = self.posterior.noise_bounds(level)
+        return self.noise_std * low, self.noise_std * high
+
+    def transform(self, new_slices: Any) -> NewSlices:
+        """Vectors, error bars and residual scores for new slices, with the maps held as they are.
+
+        `new_slices` has the data's axis order, or is one slice. NaN marks a gap.
+        """
+        array, is_complex = aligned(new_slices, self.labels, self.vector_mode), np.iscomplexobj(self.C)
+        if array.dtype.kind == "c" and not is_complex:
+            raise ValueError("new_slices is complex, but the fit is of real data")
+        store = store_of(array, self.vector_mode)
+        with one_blas_thread(), store.double_precision():
+            store = store.holding(store.load() + 0j) if is_complex else store
+            data, scale = observe(without_dead_fibres(store), "new_slices")
+            new = self.posterior.new_slices(data.divided(self.scale / scale))
+        lengths = self._lengths.clip(1e-100)
+        return replace(new, C=new.C / lengths, std=new.std / lengths)
+
+    def draw(self, n: int, seed: int = 0, sites: Collection[str] | None = None) -> dict[str, np.ndarray]:
+        """Draws from the guide, by site name, without JAX."""
+        size = 4 * sum(factor.nbytes for factor in (self.estimate.A, self.estimate.B, self.estimate.C))
+        require_memory(whole_number("n", n) * size, f"{n} draws", "ask for fewer")
+        return self.posterior.draw(n, np.random.default_rng(seed), sites)
+
+    def summary(self) -> Summary:
+        return Summary(summarise(self))
+
+    @property
+    def model(self) -> Callable[[], None]:
+        """The NumPyro model of this fit, with the scaled data, the ranks and the priors bound."""
+        if self.data is None:
+            raise ValueError("a loaded fit does not hold its data; use fit.with_data(data)")
+        if not self.ranks:
+            raise ValueError(
+                "this fit has no terms, so its only parameter is the noise: see noise_interval()"
+            )
+        self._require_room(1, "The model's data")
+        return self.posterior.model(self._store.part() / self.scale)
+
+    @property
+    def guide(self) -> Callable[[], None]:
+        """The closed-form posterior as a NumPyro guide for `model`."""
+        return self.posterior.guide()
+
+    def __repr__(self) -> str:
+        return (
+            f"BTDFit(shape={self.labels.shape}, ranks={self.ranks}, noise={self.noise!r}, "
+            f"noise_std={self.noise_std:.3g}, explained_variance={self.explained_variance:.4f}, "
+            f"stop_reason={self.stop_reason!r})"
+        )
+
+    def _subject(self) -> "Subject":
+        from btd_ppl.btd.sampling.subject import BTDSubject
+
+        return BTDSubject(self)
+
+    def _part_records(self) -> Record:
+        return {
+            "posterior": self.posterior.record(),
+            "estimate": record("point", self.estimate, "A B C explained_variance"),
+            "unseen": self.unseen and record("unseen pixels", self.unseen, "pixels variance"),
+            "dead": self._dead,
+        }
+
+    @classmethod
+    def _restore_parts(cls, saved: Record) -> dict[str, Any]:
+        return {
+            "posterior": restore(saved["posterior"], [MeanField]),
+            "estimate": Estimate(**values(saved["estimate"])),
+            "unseen": saved["unseen"] and Unseen(**values(saved["unseen"])),
+            "_dead": saved["dead"],
+        }
+
+    @property
+    def _shape(self) -> tuple[int, int, int]:
+        return len(self.estimate.A), len(self.estimate.B), len(self.estimate.C)
+
+    @property
+    def _observed_share(self) -> float:
+        return float(self.slice_counts.sum() / np.prod(self._shape, dtype=float))
+
+    @property
+    def _store(self) -> Store:
+        """The data as it was fitted, on the host."""
+        store = store_of(np.asarray(intake(self.data)[0]), self.vector_mode)
+        return without_dead_fibres(store) if self._dead is None else replace(store, dead=self._dead)
+
+    @cached_property
+    def _lengths(self) -> np.ndarray:
+        return np.linalg.norm(self.estimate.C, axis=0)
+
+    def _signal_variance(self) -> np.ndarray:
+        variance = self.posterior.signal_variance()
+        if self.unseen:
+            variance[self.unseen.pixels] += self.unseen.variance
+        return variance
+
+    def _by_term(self, factor: np.ndarray) -> tuple[np.ndarray, ...]:
+        roots = np.sqrt(self._lengths) * np.sqrt(self.scale)
+        return tuple(factor[:, block] * root for block, root in zip(partition_of(self.ranks).blocks, roots))
+
+    def _in_user_order(self, array: np.ndarray) -> np.ndarray:
+        return np.moveaxis(array, 2, self.vector_mode)
+
+    def _require_room(self, copies: int, purpose: str) -> None:
+        size = copies * self.estimate.C.itemsize * float(np.prod(self._shape, dtype=float))
+        require_memory(size, purpose, "work with parts of fit.maps and fit.C instead")
+
+
+def _around(centre: np.ndarray, half: np.ndarray, nonnegative: bool) -> Interval:
+    half = (
+        half * ((1 + 1j) / np.sqrt(2)) if np.iscomplexobj(centre) else half
+    )  # each part has half the variance
+    low = centre - half
+    return Interval(np.maximum(low, 0, out=low) if nonnegative else low, np.add(centre, half, out=half))

@@ -1,0 +1,148 @@
+"""The closed-form posterior as a belief, with what mean-field leaves out of its error bars put back."""
+
+import math
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, Self
+
+import numpy as np
+
+from btd_ppl.btd.factors import BY_OPTION, FAMILIES
+from btd_ppl.btd.guide import btd_guide, draw_sites
+from btd_ppl.btd.noise import PIECES, Noise
+from btd_ppl.btd.posterior import Posterior, Relevance
+from btd_ppl.btd.priors import BTDPriors
+from btd_ppl.btd.result.belief import Belief, NewSlices, NoiseReport
+from btd_ppl.btd.result.linear_response import linear_response_factors
+from btd_ppl.btd.result.new_slices import fit_new_slices
+from btd_ppl.core.intervals import normal_width
+from btd_ppl.core.records import Record, record, restore, values
+from btd_ppl.core.threads import one_blas_thread
+from btd_ppl.observations.moments import vector_pairs
+from btd_ppl.observations.tensor import outer
+from btd_ppl.observations.view import Uncompressed
+
+
+@dataclass(frozen=True, eq=False)
+class MeanField(Belief):
+    q: Posterior
+    priors: BTDPriors
+    slice_counts: np.ndarray
+
+    tag = "mean-field"
+
+    @property
+    def ranks(self) -> tuple[int, ...]:
+        return self.q.ranks
+
+    @property
+    def nonnegative(self) -> bool | str:
+        return next(
+            option for option, families in BY_OPTION.items() if families == tuple(map(type, self.q.factors))
+        )
+
+    @cached_property
+    def noise(self) -> NoiseReport:
+        """1 / beta is a little high, as mean-field pays for rotations and scales as if they could fit noise."""
+        q, tails = self.q, self.q.noise.tails
+        variance = q.parts / q.beta * (1 - self._gauge_size / self._residual_size) * q.noise.variance
+        return NoiseReport(q.noise.name, variance, tails.dof, tails.weights)
+
+    def signal_variance(self) -> np.ndarray:
+        """E|x|^2 - |E x|^2, times the sandwich factor."""
+        q, maps = self.q, self.q.map_moments
+        variance = np.ascontiguousarray(outer(maps.pairs, vector_pairs(q.C, q.partition, folded=True)).real)
+        for row, mean in zip(variance, maps.mean.swapaxes(0, 1)):
+            row -= np.abs(mean.T @ q.C.mean.T) ** 2
+        variance *= q.noise.tails.sandwich_factor
+        return np.maximum(variance, 0, out=variance)
+
+    @cached_property
+    def term_variances(self) -> tuple[np.ndarray, np.ndarray]:
+        """By the delta method for |c| E and c / |c|, times the linear response and sandwich factors."""
+        q, maps, squares = self.q, self.q.map_moments, np.abs(self.q.C.mean) ** 2
+        length = np.maximum(squares.sum(0), 1e-200)
+        along = (q.C.variance * squares).sum(0) / length
+        map_variance = np.empty(maps.mean.shape)
+        for r, mean in enumerate(maps.mean):
+            square = np.abs(mean) ** 2
+            map_variance[r] = length[r] * (maps.pair(r, r).real - square) + along[r] / q.parts * square
+        unit = squares / length
+        vector_variance = (q.C.variance * (1 - 2 * unit / q.parts) + unit * along / q.parts) / length
+        with one_blas_thread():
+            factors = linear_response_factors(q, self._count / (q.A.size * q.B.size * q.C.size))
+        map_factor, vector_factor = (factor * q.noise.tails.sandwich_factor for factor in factors)
+        return map_variance.clip(0) * map_factor[:, None, None], (vector_variance * vector_factor).clip(0, 1)
+
+    def noise_width(self, level: float) -> float:
+        return self.q.noise.tails.width(level)
+
+    def noise_bounds(self, level: float) -> tuple[float, float]:
+        """Fitted parameters use up entries, which mean-field forgets.
+
+        Under Student-t noise or non-negativity, mean-field also reads part of its own spread as noise: less than
+        the parameters' share of the entries, by which the lower bound is extended.
+        """
+        q = self.q
+        information = self._residual_size * math.prod(piece.efficiency() for piece in q.noise.pieces)
+        spread = normal_width(level) / math.sqrt(2 * information)
+        bias = (q.noise.tails.robust or q.A.nonnegative) * min(q.term_size.sum() / (q.parts * self._count), 1)
+        return math.exp(-spread - bias), math.exp(spread)
+
+    def describe_noise(self, scale: float) -> list[str]:
+        return [piece.describe(scale * np.sqrt(self.noise.variance)) for piece in self.q.noise.pieces]
+
+    def new_slices(self, data: Uncompressed) -> NewSlices:
+        return fit_new_slices(self.q, data, self.slice_counts > 0)
+
+    def draw(self, n: int, rng: np.random.Generator, sites: Collection[str] | None) -> dict[str, np.ndarray]:
+        return draw_sites(self.q, self.priors, self._count, n, rng, sites)
+
+    def model(self, data: np.ndarray) -> partial:
+        from btd_ppl.btd.measured import measured_model
+        from btd_ppl.btd.model import btd_model
+
+        q = self.q
+        arguments: dict[str, Any] = {"data": data, "ranks": self.ranks, "priors": self.priors}
+        if q.noise.pieces or q.parts == 2 or self.nonnegative:
+            arguments |= q.noise.keywords
+            return partial(measured_model, **arguments, nonnegative=self.nonnegative)
+        return partial(btd_model, **arguments)
+
+    def guide(self) -> Callable[[], None]:
+        return partial(btd_guide, self.q, self.priors, self._count)
+
+    def record(self) -> Record:
+        q = self.q
+        sites = {name: factor.record() for name, factor in zip("ABC", q.factors)}
+        sites |= {name: record("inverse gaussian", getattr(q, name), "mean shape") for name in ("s", "zeta")}
+        priors = record("gamma priors", self.priors, "psi tau mu nu kappa theta")
+        noise = tuple(piece.record() for piece in q.noise.pieces)
+        return record(self.tag, self, "ranks slice_counts", priors=priors, **sites, beta=q.beta, noise=noise)
+
+    @classmethod
+    def from_record(cls, saved: Record) -> Self:
+        A, B, C = (restore(saved[name], FAMILIES) for name in "ABC")
+        s, zeta = (Relevance(**values(saved[name])) for name in ("s", "zeta"))
+        noise = Noise(tuple(restore(piece, PIECES) for piece in saved["noise"]))
+        q = Posterior(
+            saved["ranks"], A, B, C, s, zeta, saved["beta"], math.nan, noise
+        )  # only a sweep reads `error`
+        return cls(q, BTDPriors(**values(saved["priors"])), saved["slice_counts"])
+
+    @property
+    def _count(self) -> int:
+        return int(self.slice_counts.sum())
+
+    @property
+    def _gauge_size(self) -> int:
+        """Real parameters that leave the signal as it is: each term's scale, and its columns' rotation or scales."""
+        ranks = self.q.partition.ranks
+        return self.q.parts * int((1 + (ranks**2 if self.q.A.rotates else ranks)).sum())
+
+    @property
+    def _residual_size(self) -> float:
+        return max(
+            self.q.parts * self._count - self.q.term_size.sum() + self._gauge_size, 2 * self._gauge_size, 1
+        )

@@ -1,0 +1,79 @@
+"""A fit in words."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from btd_ppl.btd.terms.term import is_local
+from btd_ppl.core.text import counted
+
+if TYPE_CHECKING:
+    from btd_ppl.btd.result.fit import BTDFit
+
+STOP_REASONS = {
+    "converged": "converged",
+    "max_iter": "stopped at the cap on sweeps, before converging; raise max_iter",
+    "work_limit": "stopped at the work limit, still improving slowly; repeat the call with init=fit to go on",
+    "size_limit": "stopped at the size limit: the data is not low rank at its noise level",
+}
+
+
+def summarise(fit: "BTDFit") -> str:
+    shape, size = fit.labels.shape, int(np.prod(fit.labels.shape, dtype=float))
+    kind = {True: "Non-negative BTD", "C": "BTD with non-negative vectors", False: "BTD"}[fit.nonnegative]
+    gaps = 1 - fit.slice_counts.sum() / size
+    lines = [
+        f"{kind} of a {' x '.join(map(str, shape))} tensor, vectors along {fit.labels.dims[fit.vector_mode]}"
+        + (f", {gaps:.1%} missing" if gaps else ""),
+        f"{counted(fit.n_terms, 'term')}, explaining {fit.explained_variance:.2%} of the sum of squares",
+        f"Noise: {_noise(fit)}",
+    ]
+    if len(fit.noise_models) > 1:
+        others = [(name, gap) for name, gap in zip(fit.noise_models, fit.noise_evidence) if name != fit.noise]
+        lines.append(
+            "  evidence of the others, in nats: "
+            + ", ".join(
+                f"{n} {gap:+.0f}" if np.isfinite(gap) else f"{n} too large for memory" for n, gap in others
+            )
+        )
+    lines.append(f"ELBO {fit.elbo:.1f}, {STOP_REASONS[fit.stop_reason]}")
+    return "\n".join([*lines, *_cautions(fit), *_table(fit, size)])
+
+
+def _noise(fit: "BTDFit") -> str:
+    units = f" {fit.labels.units}" if fit.labels.units else ""
+    level = f"{'scale' if fit.dof else 'sd'} {fit.noise_std:.4g}{units}"
+    return ", ".join([fit.noise, level, *fit.posterior.describe_noise(fit.scale)])
+
+
+def _cautions(fit: "BTDFit") -> list[str]:
+    cautions = []
+    if fit.unseen:
+        cautions.append(
+            f"{fit.unseen.pixels.sum()} pixels were seen in no slice. Maps of this rank fill them in poorly, "
+            "so their intervals are widened to the errors of a trial."
+        )
+    names = [name for axis, name in enumerate(fit.labels.dims) if axis != fit.vector_mode]
+    for name, factor in zip(names, (fit.estimate.A, fit.estimate.B)):
+        peaks = np.bincount(np.abs(factor).argmax(0)[is_local(factor)], minlength=1)
+        if peaks.max() >= 3:
+            cautions.append(
+                f"{peaks.max()} columns live at index {peaks.argmax()} of {name}. If that is only noisier than the "
+                f"rest, set it to NaN, rescale it, or make {name} the vector mode."
+            )
+    return cautions
+
+
+def _table(fit: "BTDFit", size: int) -> list[str]:
+    if not fit.n_terms:
+        return []
+    rows = ["", "term  rank  term RMS  weakest column over noise floor"]
+    for r, strengths in enumerate(fit.column_strengths):
+        rms = np.linalg.norm(strengths / fit.scale) / np.sqrt(size) * fit.scale
+        margins = strengths / fit.noise_floor
+        active = int((margins > 1e-3).sum())
+        note = f"{margins[active - 1]:.3g}" if active else "switched off by the data"
+        if 0 < active < len(margins):
+            note += f" ({active} of {len(margins)} columns active)"
+        rows.append(f"{r:4d}  {len(strengths):4d}  {rms:8.3g}  {note}")
+    return rows

@@ -1,0 +1,1 @@
+"""BTD as NUTS, SVI and ArviZ see it."""

@@ -1,0 +1,159 @@
+"""The two ways from observations to a converged posterior. They share every update."""
+
+import math
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from btd_ppl.btd.noise import Noise
+from btd_ppl.btd.options import Options
+from btd_ppl.btd.posterior import Posterior, Relevance
+from btd_ppl.btd.solver.climbs import Climb, allowance, climb_elbo, climb_evidence, seeded
+from btd_ppl.btd.solver.noise_choice import NoiseChoice
+from btd_ppl.btd.solver.sweeps import table_one_sweep, update_maps, update_vectors_and_noise
+from btd_ppl.btd.solver.symptoms import Residuals
+from btd_ppl.btd.terms.constraints import nonnegative_terms, with_ranks
+from btd_ppl.btd.terms.limits import Limits
+from btd_ppl.btd.terms.scales import flat_scales
+from btd_ppl.btd.terms.term import Term, terms_of
+from btd_ppl.core import tuning
+from btd_ppl.core.ascent import Stop, Work, ascend
+from btd_ppl.observations.view import Uncompressed
+
+
+class Outcome(NamedTuple):
+    """`data` is what the posterior refers to: the observations, divided once more by `rescaled`."""
+
+    climb: Climb
+    data: Uncompressed
+    noise_evidence: dict[str, float]
+    rescaled: float = 1.0
+
+
+def solve(data: Uncompressed, warm: list[Term], options: Options, rng: np.random.Generator) -> Outcome:
+    if options.n_terms and not data.energy:
+        raise ValueError("data is all zeros, so it has no terms; leave out ranks and n_terms")
+    if (noise := options.named_noise) and noise.tails.robust and data.energy:
+        zeros = Residuals.of(seeded([], data, 1.0), data).zero_share
+        if zeros > tuning.REFUSED_ZEROS:
+            raise ValueError(
+                f"Student-t noise cannot fit data that is {zeros:.0%} exact zeros, since it would call the rest "
+                'outliers; use noise="auto", or mark the zeros as missing with NaN'
+            )
+    limits = options.limits(data.shape)
+    if options.strategy == "paper":
+        return _solve_paper(data, warm, options, limits, rng)
+    # Rows of which nothing was seen keep their prior variance, which would pass for doubt about every column.
+    seen, kept = data.cropped()
+    warm = [Term(*(factor[rows] for factor, rows in zip(term, kept))) for term in warm]
+    outcome = _solve_auto(seen, warm, options, limits, rng)
+    return outcome if seen is data else _uncropped(outcome, data, kept, options)
+
+
+def _uncropped(outcome: Outcome, data: Uncompressed, kept: list[np.ndarray], options: Options) -> Outcome:
+    """Each unseen row starts as a copy of its neighbour, and one update of the factors gives it the prior."""
+    q, data, indices = (
+        outcome.climb.state,
+        data.divided(outcome.rescaled),
+        [(rows.cumsum() - 1).clip(0) for rows in kept],
+    )
+    A, B, C = (factor.at(factor.mean[rows], len(rows)) for factor, rows in zip(q.factors, indices))
+    q = replace(q, A=A, B=B, C=C, noise=Noise(tuple(piece.taken(indices) for piece in q.noise.pieces)))
+    seen = q.noise.observe(data)
+    q = update_vectors_and_noise(update_maps(q, seen), seen)
+    budget = Work(tuning.SEARCH_SWEEPS, tuning.FINAL_SHARE * allowance(data, q.noise))
+    climb = climb_elbo(q, data, Limits(fixed=True), budget, options.priors, options.tol)
+    return outcome._replace(climb=replace(climb, stop=outcome.climb.stop), data=data)
+
+
+def _solve_auto(
+    data: Uncompressed, warm: list[Term], options: Options, limits: Limits, rng: np.random.Generator
+) -> Outcome:
+    choice, budget = (
+        NoiseChoice(data, limits, rng),
+        Work(options.max_iter or math.inf, math.inf),
+    )
+    found = choice.run(options.named_noise, warm, budget)
+    q, data, rescaled = on_robust_scale(found.state, found.state.noise.view(data))
+    limits = limits.at_most(math.inf, data.most_columns)
+    most_terms = max(tuning.MOST_TERMS, (options.n_terms or options.max_terms or 0) + 1)
+    full = options.ranks is None and replace(limits, max_terms=most_terms).is_full(q.ranks)
+    share = 1 if options.nonnegative or options.n_terms else tuning.FINAL_SHARE
+    left, limits = (
+        (budget - found.work).at_most(operations=share * allowance(data, q.noise)),
+        replace(limits, fixed=bool(options.n_terms)),
+    )
+    constrained = _constrained(q, data, options, limits, left, rng)
+    q = flat_scales(constrained.state, data.count)
+    best = found.then(constrained).then(
+        climb_elbo(q, data, limits, left - constrained.work, options.priors, options.tol)
+    )
+    stop = budget.reached(best.work) or (
+        Stop.SIZE_LIMIT if full else best.stop if found.stop == Stop.CONVERGED else found.stop
+    )
+    return Outcome(replace(best, stop=stop), data, choice.evidence, rescaled)
+
+
+def on_robust_scale(q: Posterior, data: Uncompressed) -> tuple[Posterior, Uncompressed, float]:
+    """Divided by the weighted RMS, since a wild value must not set the scale that the priors refer to."""
+    if not q.noise.tails.robust:
+        return q, data, 1.0
+    rms = math.sqrt(data.weighted(q.noise.tails.weights).energy / data.count)
+    q = replace(q, C=q.C.scaled(np.full(len(q.ranks), 1 / rms)), error=q.error / rms**2)
+    return flat_scales(q, data.count), data.divided(rms), rms
+
+
+def _constrained(
+    q: Posterior, data: Uncompressed, options: Options, limits: Limits, budget: Work, rng: np.random.Generator
+) -> Climb:
+    """In line with what the user fixed: the ranks, their number, or the signs."""
+    ranks = options.ranks or q.ranks + (1,) * ((options.n_terms or 0) - len(q.ranks))
+    ranks_hold = sorted(ranks) == sorted(q.ranks)
+    if ranks_hold and not options.nonnegative:
+        return Climb(q, math.nan)
+    terms = terms_of(q) if ranks_hold else with_ranks(q, ranks, rng)
+    if options.nonnegative:
+        terms = nonnegative_terms(terms, maps_too=options.families[0].nonnegative)
+    q = seeded(terms, data, q.parts / q.beta, q.noise, options.families)
+    return climb_evidence(q, data, limits, budget, tuning.CONSTRAINED_SWEEPS)
+
+
+def _solve_paper(
+    data: Uncompressed, warm: list[Term], options: Options, limits: Limits, rng: np.random.Generator
+) -> Outcome:
+    """Table I: sweep from a random over-complete start, then keep the columns of non-negligible energy."""
+    noise = options.named_noise or Noise()
+    data = noise.view(data)
+    sweep = partial(table_one_sweep, data=data, priors=options.priors)
+
+    def settled(*states: Posterior) -> bool:
+        before, after = (q.misfit if q.is_white(data.count) else q.error for q in states)
+        return abs(before - after) <= tuning.PAPER_TOLERANCE * options.tol * after
+
+    q = seeded(warm or _random_terms(data.shape, options, limits, rng), data, 1.0, noise)
+    if not warm:
+        columns, terms = np.ones(sum(q.ranks)), np.ones(len(q.ranks))
+        q = replace(q, s=Relevance(columns, columns), zeta=Relevance(terms, terms))
+    budget = Work((options.max_iter or tuning.PAPER_SWEEPS) - 1, math.inf)
+    found = ascend(q, sweep, lambda before, after, _: settled(before, after), budget)
+    q = found.state
+    if options.ranks is None:
+        a, b, c = (np.linalg.norm(factor.mean, axis=0) for factor in q.factors)
+        energy = (a * b * c[q.partition.term]) ** 2
+        keep = energy > tuning.NEGLIGIBLE_ENERGY * data.count
+        if options.n_terms:
+            keep[[block.start + energy[block].argmax() for block in q.partition.blocks]] = True
+        q = q.columns(np.flatnonzero(keep))
+    q, score, _ = sweep(q)
+    return Outcome(replace(found, state=q, score=score, trace=(*found.trace, score)), data, {})
+
+
+def _random_terms(
+    shape: tuple[int, ...], options: Options, limits: Limits, rng: np.random.Generator
+) -> list[Term]:
+    I, J, K = shape
+    count = min(options.n_terms or options.max_terms or tuning.PAPER_START, limits.max_terms)
+    ranks = options.ranks or (min(options.max_rank or tuning.PAPER_START, limits.max_rank),) * count
+    return [Term(*(rng.standard_normal(size) for size in ((I, rank), (J, rank), K))) for rank in ranks]

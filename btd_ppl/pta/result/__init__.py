@@ -1,0 +1,1 @@
+"""`PTAFit`, and all that it can say of itself."""

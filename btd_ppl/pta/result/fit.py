@@ -1,0 +1,303 @@
+"""The result of `fit_pta`."""
+
+import math
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from btd_ppl.core.arguments import share, whole_number
+from btd_ppl.core.intervals import Interval, normal_width
+from btd_ppl.core.labels import Labels
+from btd_ppl.core.memory import require_memory
+from btd_ppl.core.records import Record, record, values
+from btd_ppl.core.text import Summary
+from btd_ppl.observations.samples_products import expand
+from btd_ppl.observations.store import Store
+from btd_ppl.pta.factors import Factors, marginal
+from btd_ppl.pta.options import new_samples, real_array
+from btd_ppl.pta.priors import PTAPriors
+from btd_ppl.pta.result.latent import Latent, infer
+from btd_ppl.pta.result.summary import summarise
+from btd_ppl.pta.result.uncertainty import Information, fibre_covariance
+from btd_ppl.pta.solver.variational import relevance
+from btd_ppl.results import Result
+
+if TYPE_CHECKING:
+    from btd_ppl.checks.subject import Subject
+    from btd_ppl.io.datasets import Variables
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PTAFit(Result):
+    """sample = mean + core ×_1 loadings[0] ×_2 loadings[1] ... + noise, with a standard normal core.
+
+    Arrays are in the user's units. Methods take one sample or a stack of them, and default to the fitted data.
+    """
+
+    ranks: tuple[int, ...]  # all 0 for pure noise
+    loadings: tuple[np.ndarray, ...]  # (length, rank) for each mode: orthogonal columns, strongest first
+    mean: np.ndarray
+    noise_std: float
+    explained_variance: float  # the share of the variance that lies in the loadings' span, as in PCA
+    log_likelihood: float  # at its maximum, with the mean integrated out
+    aic: float
+    bic: float
+    aic_curves: tuple[np.ndarray, ...]  # for each mode, at ranks 1, 2, ...; empty for pure noise
+    bic_curves: tuple[np.ndarray, ...]
+    elbo: float | None  # of `model` and `guide`, for the variational strategy
+    trace: np.ndarray  # the log-likelihood or the ELBO after each sweep and each change of ranks
+    stop_reason: str
+    notes: tuple[str, ...]
+    strategy: str
+    criterion: str
+    center: bool
+    priors: PTAPriors
+    scale: float  # the RMS about the mean; priors, `posterior` and `model` refer to data divided by it
+    dof: int  # the number of samples, less one for the mean
+    counts: np.ndarray | None  # with gaps: how many samples have each entry
+    rows: tuple[np.ndarray, ...]  # those of each mode that vary; `posterior`, `model`, `draw` omit the rest
+    posterior: Factors | None  # the mean-field factors
+    labels: Labels
+    data: Any
+
+    kind = "pta"
+    pictures = ("loadings", "criteria", "residuals")
+    _drawn_by = "btd_ppl.pta.result.pictures"
+    _forms = ("tucker",)
+    _headline = "ranks noise_std explained_variance aic bic converged stop_reason"
+    _saved = """ranks loadings mean noise_std explained_variance log_likelihood aic bic aic_curves bic_curves elbo trace
+        stop_reason notes strategy criterion center scale dof counts rows"""
+
+    @property
+    def converged(self) -> bool:
+        return self.stop_reason == "converged"
+
+    @property
+    def n_samples(self) -> int:
+        return self.labels.shape[0]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Of one sample."""
+        return self.labels.shape[1:]
+
+    @property
+    def column_strengths(self) -> tuple[np.ndarray, ...]:
+        """The signal's sd along each column of loadings, averaged over the other modes. Compare with noise_std."""
+        G = self._factors.signal
+        return tuple(
+            self.scale * np.sqrt(marginal(G, d) * rank / max(G.size, 1)) for d, rank in enumerate(self.ranks)
+        )
+
+    def transform(self, samples: Any = None, *, return_std: bool = False) -> Any:
+        """The posterior mean of each sample's core, and with `return_std` its sd. Gaps are integrated out."""
+        latent, pick = self._infer(samples, "std" if return_std else "cores")
+        return (latent.cores[pick], np.sqrt(latent.variances)[pick]) if return_std else latent.cores[pick]
+
+    def inverse_transform(self, cores: Any) -> np.ndarray:
+        """The noiseless samples that these cores stand for."""
+        cores = np.asarray(cores if not any(self.ranks) else real_array(cores, "cores")[0], float)
+        if self.ranks not in (cores.shape, cores.shape[1:]):
+            raise ValueError(
+                f"cores must have the shape {self.ranks}, or be a stack of those, got {cores.shape}"
+            )
+        single = cores.shape == self.ranks
+        signal = expand(cores[None] if single else cores, self.loadings)
+        signal += self.mean
+        return signal[0] if single else signal
+
+    def score(self, samples: Any = None) -> Any:
+        """Each sample's log-likelihood: that of its observed entries, if it has gaps."""
+        latent, pick = self._infer(samples, "score")
+        return (latent.log_likelihood - latent.entries * math.log(self.scale))[pick]
+
+    def reconstruct(self, samples: Any = None) -> np.ndarray:
+        """The samples denoised, with their gaps filled."""
+        self._require_room(samples, 1, "the reconstruction")
+        return self.inverse_transform(self.transform(samples))
+
+    def interval(self, level: float = 0.95, samples: Any = None, *, predictive: bool = False) -> Interval:
+        """Bounds on each entry of the signal or, with `predictive`, of a new measurement of it."""
+        width = normal_width(level)
+        self._require_room(samples, 5, "intervals")
+        latent, pick = self._infer(samples, "signal")
+        information = self.information
+        variance = latent.signal_variance + self._mean_variance()
+        variance[:, *np.ix_(*self.rows)] += information.loading_variance(latent.cores)
+        half = width * self.scale * np.sqrt(variance + predictive * information.factors.noise)
+        signal = self.inverse_transform(latent.cores)
+        return Interval((signal - half)[pick], (signal + half)[pick])
+
+    def sample(self, n: int = 1, seed: int | np.random.Generator = 0, *, noise: bool = True) -> np.ndarray:
+        """New samples from the fitted model."""
+        n, rng = whole_number("n", n), np.random.default_rng(seed)
+        require_memory(16 * n * self.mean.size, f"{n} samples", "draw fewer at a time")
+        signal = self.inverse_transform(rng.standard_normal((n, *self.ranks)))
+        return rng.normal(signal, self.noise_std) if noise else signal
+
+    def covariance(self, mode: int | str) -> np.ndarray:
+        """The signal's covariance between the rows of one mode, numbered as in `ranks` or named."""
+        return fibre_covariance(list(self.loadings), self._mode(mode))
+
+    def covariance_interval(
+        self, mode: int | str, level: float = 0.95, *, draws: int = 1000, seed: int = 0
+    ) -> Interval:
+        """Bounds on each entry of `covariance(mode)`."""
+        mode, tail = self._mode(mode), (1 - share("level", level)) / 2
+        require_memory(
+            24 * whole_number("draws", draws) * self.shape[mode] ** 2, "this interval", "use fewer draws"
+        )
+        covariances = fibre_covariance(self.loadings_in(self.draw(draws, seed)), mode)
+        return Interval(*self.scale**2 * np.quantile(covariances, [tail, 1 - tail], axis=0))
+
+    def noise_interval(self, level: float = 0.95) -> tuple[float, float]:
+        """Bounds on `noise_std`."""
+        ratio = math.exp(normal_width(level) * math.sqrt(self.information.log_covariance()[-1, -1]) / 2)
+        return self.noise_std / ratio, self.noise_std * ratio
+
+    def draw(self, n: int, seed: int = 0, sites: Collection[str] | None = None) -> dict[str, np.ndarray]:
+        """Posterior draws of `pta_model`'s sites, in its scaled units, as wide as the reported intervals."""
+        n, rng = whole_number("n", n), np.random.default_rng(seed)
+        require_memory(32 * n * sum(W.size for W in self.loadings), f"{n} draws", "ask for fewer")
+        loadings, noise = self.information.draw(n, rng, shrunk=self.posterior is not None)
+        draws = {"tau": 1 / noise}
+        for d, W in enumerate(loadings):
+            shape, rate = relevance(self.priors, W.shape[1], (W**2).sum(1))
+            draws |= {f"W_{d}": W, f"alpha_{d}": rng.gamma(shape, 1 / rate)}
+        if self._has_free_mean and (sites is None or "mean" in sites):
+            std = np.sqrt(self._mean_variance()[np.ix_(*self.rows)])
+            draws["mean"] = std * rng.standard_normal((n, *std.shape))
+        return {name: value for name, value in draws.items() if sites is None or name in sites}
+
+    def loadings_in(self, draws: Mapping[str, np.ndarray]) -> list[np.ndarray]:
+        """Each mode's draws of W, with zeros for its constant rows."""
+        return [all_rows(draws[f"W_{d}"], self.rows[d], size) for d, size in enumerate(self.shape)]
+
+    @cached_property
+    def model(self) -> partial:
+        """`pta_model` with this fit's scaled data, ranks and priors. The variational one has the cores as a site."""
+        from btd_ppl.pta.model import pta_model
+
+        options = {"free_mean": self._has_free_mean, "cores": self.posterior is not None}
+        return partial(
+            pta_model, samples=self._model_samples(), ranks=self.ranks, priors=self.priors, **options
+        )
+
+    @cached_property
+    def guide(self) -> partial | None:
+        """The mean-field posterior of the variational strategy, as a guide for `model`."""
+        if self.posterior is None:
+            return None
+        from btd_ppl.pta.guide import pta_guide
+
+        return partial(
+            pta_guide, samples=self.model.keywords["samples"], posterior=self.posterior, priors=self.priors
+        )
+
+    @property
+    def information(self) -> Information:
+        """The Fisher information behind every interval."""
+        shape, factors = tuple(map(len, self.rows)), self._factors
+        factors = replace(factors, loadings=tuple(W[rows] for W, rows in zip(factors.loadings, self.rows)))
+        if self.counts is None:
+            return Information(factors, self.dof, self.dof * math.prod(shape), tuple(map(np.ones, shape)))
+        free = np.maximum(self.counts[np.ix_(*self.rows)] - self.center, 0)
+        shares = tuple(marginal(free, d) * size / (self.dof * free.size) for d, size in enumerate(shape))
+        return Information(factors, self.dof, int(free.sum()), shares)
+
+    def summary(self) -> Summary:
+        return Summary(summarise(self))
+
+    def __repr__(self) -> str:
+        return f"PTAFit({self.n_samples} x {self.shape}, ranks={self.ranks}, noise_std={self.noise_std:.3g})"
+
+    def _subject(self) -> "Subject":
+        from btd_ppl.pta.result.subject import PTASubject
+
+        return PTASubject(self)
+
+    def _variables(self, level: float) -> "Variables":
+        modes = range(1, len(self.ranks) + 1)
+        variables: Variables = {"mean": (tuple(modes), self.mean, "mean sample", True)}
+        for d, name, loadings, strengths in zip(
+            modes, self.labels.dims[1:], self.loadings, self.column_strengths
+        ):
+            variables[f"loadings_{name}"] = ((d, f"latent_{name}"), loadings, "loadings", False)
+            variables[f"strength_{name}"] = (
+                (f"latent_{name}",),
+                strengths,
+                "signal sd along the column",
+                True,
+            )
+        return variables
+
+    def _factorised(self, form: str) -> tuple[np.ndarray, list[np.ndarray]]:
+        """The fitted samples less their mean. The core holds their latent tensors."""
+        if self.data is None and any(self.ranks):
+            raise ValueError("the core needs the samples, which a saved result lacks; use load(path, data)")
+        core = self.transform() if any(self.ranks) else np.zeros((self.n_samples, *self.ranks))
+        return core, [np.eye(self.n_samples), *self.loadings]
+
+    def _part_records(self) -> Record:
+        posterior = (q := self.posterior) and record(
+            "mean-field", q, "covariances", means=q.loadings, energies=q.strengths, noise_variance=q.noise
+        )
+        priors = record("gamma priors", self.priors, "column_shape column_rate noise_shape noise_rate")
+        return {"priors": priors, "posterior": posterior}
+
+    @classmethod
+    def _restore_parts(cls, saved: Record) -> dict[str, Any]:
+        posterior = (q := saved["posterior"]) and Factors(
+            q["means"], q["energies"], q["noise_variance"], -2 * saved["elbo"], q["covariances"]
+        )
+        return {"priors": PTAPriors(**values(saved["priors"])), "posterior": posterior}
+
+    @property
+    def _factors(self) -> Factors:
+        loadings = tuple(W / self.scale ** (1 / len(self.ranks)) for W in self.loadings)
+        return Factors(loadings, tuple((W**2).sum(0) for W in loadings), (self.noise_std / self.scale) ** 2)
+
+    @property
+    def _has_free_mean(self) -> bool:
+        return self.center and self.counts is not None
+
+    def _mean_variance(self) -> np.ndarray:
+        """What the noise leaves uncertain in the mean. An entry never seen may be any of the others' means."""
+        counts = np.asarray(self.n_samples if self.counts is None else self.counts)
+        unseen = 1 + (self.mean / self.scale).var()
+        return self.center * np.where(counts > 0, self._factors.noise / np.maximum(counts, 1), unseen)
+
+    def _mode(self, mode: int | str) -> int:
+        return Labels(self.labels.axes[1:]).position("mode", mode)
+
+    def _given(self, samples: Any) -> tuple[Store, bool]:
+        if samples is None and self.data is None:
+            raise ValueError("a loaded result holds no data; pass samples, or call with_data(samples) first")
+        return new_samples(self.data if samples is None else samples, self.labels)
+
+    def _require_room(self, samples: Any, copies: int, purpose: str) -> None:
+        n_bytes = 8 * copies * self._given(samples)[0].size
+        require_memory(n_bytes, purpose, "pass a few samples at a time")
+
+    def _infer(self, samples: Any, want: str) -> tuple[Latent, Any]:
+        """The posterior, and the index that drops its first axis again for a single sample."""
+        store, single = self._given(samples)
+        mean = self.mean if self.counts is None else np.where(self.counts > 0, self.mean, np.nan)
+        stack = replace(store, mean=mean[None], scale=self.scale)
+        return infer(stack, self._factors, want), 0 if single else slice(None)
+
+    def _model_samples(self) -> np.ndarray:
+        """Scaled and centred. Complete samples lose one to the mean, by a reflection that keeps the rest white."""
+        self._require_room(None, 2, "the NumPyro model")
+        y = (self._given(None)[0].part() - self.mean)[:, *np.ix_(*self.rows)] / self.scale
+        return y[:-1] - y[-1] / (1 + math.sqrt(len(y))) if self.center and self.counts is None else y
+
+
+def all_rows(loadings: np.ndarray, rows: np.ndarray, size: int) -> np.ndarray:
+    """Loadings, or draws of them, with zeros in the rows that were set aside."""
+    whole = np.zeros((*loadings.shape[:-2], size, loadings.shape[-1]))
+    whole[..., rows, :] = loadings
+    return whole

@@ -1,0 +1,40 @@
+"""A PTA fit in words."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+from btd_ppl.core.text import counted
+
+if TYPE_CHECKING:
+    from btd_ppl.pta.result.fit import PTAFit
+
+
+def summarise(fit: PTAFit) -> str:
+    units = f" {fit.labels.units}" if fit.labels.units else ""
+    low, high = fit.noise_interval()
+    size = math.prod(fit.shape)
+    gaps = "" if fit.counts is None else f", {1 - fit.counts.sum() / (fit.n_samples * size):.1%} missing"
+    names = fit.labels.dims[1:]
+    width = max(map(len, ("mode", *names)))
+    lines = [
+        f"PTA of {counted(fit.n_samples, 'sample')} of shape {' x '.join(map(str, fit.shape))}{gaps}",
+        f"ranks {fit.ranks}: {math.prod(fit.ranks)} of {size} dimensions, "
+        f"holding {fit.explained_variance:.1%} of the variance",
+        f"noise sd {fit.noise_std:.4g}{units} (95%: {low:.4g} to {high:.4g})",
+        "",
+        f"{'mode':<{width}}  length  rank  signal sd over noise sd, strongest to weakest column",
+    ]
+    for name, length, strengths in zip(names, fit.shape, fit.column_strengths):
+        shown = [f"{strength / fit.noise_std:.3g}" for strength in strengths]
+        shown = shown if len(shown) <= 6 else [*shown[:3], "...", *shown[-2:]]
+        lines.append(f"{name:<{width}}  {length:>6}  {len(strengths):>4}  {'  '.join(shown)}".rstrip())
+    elbo = "" if fit.elbo is None else f", ELBO {fit.elbo:.1f}"
+    lines += [
+        "",
+        f"log-likelihood {fit.log_likelihood:.1f}, AIC {fit.aic:.1f}, BIC {fit.bic:.1f}{elbo}",
+        f"strategy {fit.strategy}: {'converged' if fit.converged else 'stopped at the work limit'}",
+        *(f"Note: {note}" for note in fit.notes),
+    ]
+    return "\n".join(lines)

@@ -1,0 +1,1 @@
+"""From samples to the best ranks and loadings."""

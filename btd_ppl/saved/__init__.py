@@ -1,0 +1,1 @@
+"""Saved results of every release, back as results."""
