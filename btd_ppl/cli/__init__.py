@@ -4,10 +4,14 @@ import io
 import re
 import sys
 from collections.abc import Sequence
+from typing import Any
 
 import typer
 
 from btd_ppl.cli.commands import app
+
+# Typer does not export this class, which is Click's in older releases and its own in newer ones.
+UsageError: Any = typer.BadParameter.__base__
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -17,7 +21,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     command = typer.main.get_command(app)
     try:
         return command.main(arguments or ["--help"], "btd-ppl", standalone_mode=False) or 0
-    except typer.TyperException as error:
+    except UsageError as error:
         message, status = error.format_message(), error.exit_code
     except (ValueError, TypeError, OSError, MemoryError) as error:
         used = getattr(command, "commands", {}).get(arguments[0], command)
