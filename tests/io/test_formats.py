@@ -105,7 +105,7 @@ def test_damaged_files_get_one_line(name, damage, tmp_path):
 def test_labels_are_kept(name, tmp_path):
     if name == "a.zarr":
         pytest.importorskip("zarr")
-        LABELLED.to_zarr(tmp_path / name, consolidated=False, zarr_format=2)
+        LABELLED.to_dataset().to_zarr(tmp_path / name, consolidated=False, zarr_format=2)
     else:
         WRITERS.get(name, WRITERS["a.nc"])(tmp_path / name)
     xr.testing.assert_identical(read(tmp_path / name), LABELLED)
