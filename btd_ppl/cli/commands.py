@@ -1,7 +1,8 @@
 """The commands. Each lists its options, and `_analyse` hands them on by name."""
 
+from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from typer import Argument, Exit, Option, Typer
 
@@ -12,6 +13,7 @@ from btd_ppl.cli.output import Output
 app = Typer(
     help=btd_ppl.__doc__, add_completion=False, context_settings={"help_option_names": ["-h", "--help"]}
 )
+Demo = StrEnum("Demo", ["paper", "pines", "pta"])  # Typer takes a Literal only from 0.19
 
 
 @app.command()
@@ -108,9 +110,9 @@ def show(
 @app.command()
 def demo(
     name: Annotated[
-        Literal["paper", "pines", "pta"],
+        Demo,
         Argument(help="paper: its 5 dB experiment. pines: denoise Indian Pines. pta: find latent ranks."),
-    ] = "paper",
+    ] = Demo.paper,
     seed: o.Seed = None,
     out: o.Out = None,
     plot: o.Plot = None,

@@ -147,7 +147,8 @@ def _choose(path: Path, arrays: dict[str, Any], variable: str | None, reshape: S
 def _load(array: Any) -> Any:
     if is_labelled(array):
         with array:
-            return array.copy() if array.variable._in_memory else array.load()
+            loaded = array.load()  # read-only where it is still a view of the file
+            return loaded if loaded.data.flags.writeable else loaded.copy()
     return np.array(array) if isinstance(array, np.memmap) else array[...]
 
 

@@ -41,7 +41,7 @@ class KroneckerNormal(dist.Distribution):
 
     def log_prob(self, value: ArrayLike) -> jax.Array:  # type: ignore[override]
         batch = jnp.shape(value)[: jnp.ndim(value) - len(self.event_shape)]
-        complete = not isinstance(value, jax.core.Tracer) and not np.isnan(value).any()
+        complete = not isinstance(value, jax.core.Tracer) and not np.isnan(np.asarray(value)).any()
         value = jnp.reshape(value, (-1, *self.event_shape))
         seen = ~jnp.isnan(value)
         y = jnp.where(seen, jnp.nan_to_num(value) - self.loc, 0)

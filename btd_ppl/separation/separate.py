@@ -67,7 +67,7 @@ def separate(
     terms = [HankelTerm(matrix, vector) for matrix, vector in zip(fit.maps, fit.C.T)]
     if n_terms is None:
         repeats = np.bincount(np.add.outer(shifts, np.arange(window)).ravel()).max()
-        terms = join_parallel(terms, noise, repeats)
+        terms = join_parallel(terms, noise, int(repeats))
     floor = noise * noise_spread(tensor.shape, N) / np.sqrt(seen.mean())
     sources = [Source.of(term, floor, least_order=int(n_terms is not None)) for term in terms]
     sources = [source for source in sources if len(source.spreads)]
