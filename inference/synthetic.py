@@ -96,3 +96,8 @@ def local_term(rng):
     truth, patch = plain(rng, (24, 24, 16), (3, 2, 1), 25), np.arange(24) < 3
     truth.maps[2] = 8 * np.outer(patch * rng.uniform(1, 2, 24), patch * rng.uniform(1, 2, 24))
     return with_factors(truth, truth.maps, truth.C, 25, rng)
+
+
+def rare_spikes(truth, rng):
+    """1% of the entries are 30 times the signal's sd too high."""
+    return replace(truth, data=truth.data + 30 * truth.data.std() * (rng.random(truth.data.shape) < 0.01))

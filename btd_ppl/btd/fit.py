@@ -19,10 +19,10 @@ from btd_ppl.core.labels import labels_of
 from btd_ppl.core.progress import progress_line
 from btd_ppl.core.threads import one_blas_thread
 from btd_ppl.observations.dead import without_dead_fibres
+from btd_ppl.observations.dense import Dense
 from btd_ppl.observations.intake import intake, store_of
 from btd_ppl.observations.observe import observe
 from btd_ppl.observations.store import Store
-from btd_ppl.observations.view import Uncompressed
 
 
 def fit_btd(
@@ -77,12 +77,8 @@ def fit_btd(
     with one_blas_thread(), store.double_precision(), progress_line("BTD", progress):
         store = without_dead_fibres(store)
         fit = _solved(store, init, options, rng)
-        unseen = probe_unseen(
-            fit,
-            store,
-            lambda array: _solved(store_of(array), None, replace(options, noise=fit.noise), rng),
-            rng,
-        )
+        same = replace(options, noise=fit.noise)
+        unseen = probe_unseen(fit, store, lambda array: _solved(store_of(array), None, same, rng), rng)
     return replace(fit, vector_mode=mode, labels=labels, unseen=unseen, data=data, _dead=store.dead)
 
 
@@ -91,7 +87,7 @@ def _solved(store: Store, init: BTDFit | None, options: Options, rng: np.random.
     climb, data, evidence, rescaled = solve(data, _warm_start(init, data, options), options, rng)
     q = canonical(climb.state)
     return BTDFit(
-        posterior=MeanField(q, options.priors, data.slice_counts),
+        posterior=MeanField(q, options.priors, data.counts[2]),
         estimate=estimate(q, data),
         scale=scale * rescaled,
         vector_mode=2,
@@ -113,7 +109,7 @@ def _require_three_axes(shape: tuple[int, ...]) -> None:
     raise ValueError(f"data must be a three-way array, got a {len(shape)}-way array of shape {shape}; {fix}")
 
 
-def _warm_start(init: BTDFit | None, data: Uncompressed, options: Options) -> list[Term]:
+def _warm_start(init: BTDFit | None, data: Dense, options: Options) -> list[Term]:
     if init is None:
         return []
     if not isinstance(init, BTDFit):
@@ -130,6 +126,6 @@ def _warm_start(init: BTDFit | None, data: Uncompressed, options: Options) -> li
     C = init.C
     if len(C) != data.shape[2] and init.n_terms:  # other slices, so only the maps carry over
         maps = init.maps / init.scale
-        C = data.contract(maps) @ np.linalg.pinv(np.tensordot(maps, maps.conj(), ((1, 2), (1, 2))))
+        C = data.tensor.contract(maps) @ np.linalg.pinv(np.tensordot(maps, maps.conj(), ((1, 2), (1, 2))))
     terms = [Term(A / root, B / root, c).cut(limits.max_rank) for A, B, c in zip(init.A, init.B, C.T)]
     return nonempty(term.cut(np.count_nonzero(term.strengths > 1e-12)) for term in terms[: limits.max_terms])

@@ -1,11 +1,12 @@
 """The command line's options. Each is named after its keyword in Python, and None leaves that at its default."""
 
 import re
+from collections.abc import Callable
 from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, BadParameter, Option
+from typer import BadParameter, Option
 
 
 def numbers(text: str) -> tuple[int, ...]:
@@ -30,102 +31,72 @@ def settings(text: str) -> dict[str, float]:
         raise BadParameter(f"{text!r} is not a list of NAME=NUMBER, such as kappa=2,theta=0.5") from None
 
 
-def _reading(help: str, **how: Any) -> Any:
-    return Option(help=help, rich_help_panel="Reading", **how)
+def _option(kind: Any, help: str, metavar: str | None = None, flag: str | None = None) -> dict[str, Any]:
+    """`kind` is a type, or a function that parses the text."""
+    how = {"help": help, "metavar": metavar, "parser": None if isinstance(kind, type) else kind}
+    return {
+        "type": kind | None if isinstance(kind, type) else Any,
+        "flags": [flag] if flag else [],
+        "how": how,
+    }
 
-
-def _model(help: str, *flags: str, **how: Any) -> Any:
-    return Option(*flags, help=help, rich_help_panel="Model", **how)
-
-
-def _output(help: str, flag: str, **how: Any) -> Any:
-    return Option(flag, help=help, rich_help_panel="Output", **how)
-
-
-File = Annotated[
-    Path, Argument(metavar="FILE", help=".npy, .npz, .mat, ENVI, netCDF, HDF5, Zarr or a table.")
-]
-Variable = Annotated[str | None, _reading("Which array, where the file holds several.", metavar="NAME")]
-Reshape = Annotated[
-    Any,
-    _reading(
-        "Unfold a matrix: 95,95,-1 for bands by pixels, -1,32,32 for images.", parser=numbers, metavar="I,J,K"
-    ),
-]
-Order = Annotated[str | None, _reading("How --reshape runs: F (default for .mat) or C.", metavar="F|C")]
-Index = Annotated[Any, _reading("A table's key columns, or its time column.", parser=names, metavar="A,B,C")]
-Value = Annotated[str | None, _reading("A long table's column of numbers.", metavar="NAME")]
-Decimal = Annotated[str | None, _reading("A table's decimal mark, where it is ambiguous.", metavar=".|,")]
-Lazy = Annotated[bool | None, _reading("Read in blocks from disk. By default, above 500 MB.")]
-
-Ranks = Annotated[Any, _model("Fix the ranks.", parser=numbers, metavar="3,2")]
-MaxRanks = Annotated[Any, _model("Cap each mode's rank.", parser=numbers, metavar="8,8")]
-NTerms = Annotated[int | None, _model("Fix the number of terms.")]
-MaxTerms = Annotated[int | None, _model("Cap the number of terms.")]
-MaxRank = Annotated[int | None, _model("Cap each term's rank.")]
-VectorMode = Annotated[
-    Any, _model("The vectors' axis, by number or name; 2 by default.", parser=axis, metavar="AXIS")
-]
-TimeMode = Annotated[
-    Any, _model("The time axis, by number or name; 0 by default.", parser=axis, metavar="AXIS")
-]
-Window = Annotated[int | None, _model("Rows of the Hankel matrices.")]
-Noise = Annotated[str | None, _model("auto, gaussian, slices, student or slices+student.", metavar="NAME")]
-Nonnegative = Annotated[bool | None, _model("Keep all factors non-negative.", "--nonnegative")]
-NonnegativeC = Annotated[bool | None, _model("Keep only the vectors non-negative.", "--nonnegative-c")]
-Priors = Annotated[
-    Any, _model("Hyperparameters, such as kappa=2,theta=0.5.", parser=settings, metavar="NAME=X")
-]
-BTDStrategy = Annotated[str | None, _model("auto or paper.", metavar="NAME")]
-PTAStrategy = Annotated[str | None, _model("auto, paper or variational.", metavar="NAME")]
-Init = Annotated[Path | None, _model("Start from a saved fit.", metavar="FILE")]
-MaxIter = Annotated[int | None, _model("Most sweeps.")]
-Tol = Annotated[float | None, _model("Convergence tolerance.")]
-Variance = Annotated[float | None, _model("Keep this share of the variance, such as 0.95.")]
-Criterion = Annotated[str | None, _model("bic or aic.", metavar="NAME")]
-Center = Annotated[bool | None, _model("Subtract the mean sample, as by default.")]
-Seed = Annotated[int | None, _model("Seed of the random numbers; 0 by default.")]
-
-Out = Annotated[Path | None, _output("Save the result as netCDF.", "--out", metavar="FILE.nc")]
-Plot = Annotated[Path | None, _output("Draw a picture: .png, .pdf or .svg.", "--plot", metavar="FILE.png")]
-Picture = Annotated[
-    str | None, _output("Another picture than the main one, such as ranks.", "--picture", metavar="NAME")
-]
-Json = Annotated[bool, _output("Print JSON in place of the summary.", "--json")]
-Overwrite = Annotated[bool, _output("Replace existing output files.", "--overwrite")]
-Progress = Annotated[bool | None, _output("By default, shown on a terminal.", "--progress/--no-progress")]
 
 READING = {
-    "variable": Variable,
-    "reshape": Reshape,
-    "order": Order,
-    "index": Index,
-    "value": Value,
-    "decimal": Decimal,
-    "lazy": Lazy,
+    "variable": _option(str, "Which array, where the file holds several.", "NAME"),
+    "reshape": _option(
+        numbers, "Unfold a matrix: 95,95,-1 for bands by pixels, -1,32,32 for images.", "I,J,K"
+    ),
+    "order": _option(str, "How --reshape runs: F (default for .mat) or C.", "F|C"),
+    "index": _option(names, "A table's key columns, or its time column.", "A,B,C"),
+    "value": _option(str, "A long table's column of numbers.", "NAME"),
+    "decimal": _option(str, "A table's decimal mark, where it is ambiguous.", ".|,"),
+    "lazy": _option(bool, "Read in blocks from disk. By default, above 500 MB."),
+}
+MODEL = {
+    "ranks": _option(numbers, "Fix the ranks.", "3,2"),
+    "max_ranks": _option(numbers, "Cap each mode's rank.", "8,8"),
+    "n_terms": _option(int, "Fix the number of terms."),
+    "max_terms": _option(int, "Cap the number of terms."),
+    "max_rank": _option(int, "Cap each term's rank."),
+    "vector_mode": _option(axis, "The vectors' axis, by number or name; 2 by default.", "AXIS"),
+    "time_mode": _option(axis, "The time axis, by number or name; 0 by default.", "AXIS"),
+    "window": _option(int, "Rows of the Hankel matrices."),
+    "noise": _option(str, "auto, gaussian, or any sum of the pieces, such as slices+student.", "NAME"),
+    "nonnegative": _option(bool, "Keep all factors non-negative.", flag="--nonnegative"),
+    "nonnegative_c": _option(bool, "Keep only the vectors non-negative.", flag="--nonnegative-c"),
+    "priors": _option(settings, "Hyperparameters, such as kappa=2,theta=0.5.", "NAME=X"),
+    "strategy": _option(str, "auto, paper or, for PTA, variational.", "NAME"),
+    "init": _option(Path, "Start from a saved fit.", "FILE"),
+    "max_iter": _option(int, "Most sweeps."),
+    "tol": _option(float, "Convergence tolerance."),
+    "variance": _option(float, "Keep this share of the variance, such as 0.95."),
+    "criterion": _option(str, "bic or aic.", "NAME"),
+    "center": _option(bool, "Subtract the mean sample, as by default."),
+    "seed": _option(int, "Seed of the random numbers; 0 by default."),
 }
 OUTPUT = {
-    "out": Out,
-    "plot": Plot,
-    "picture": Picture,
-    "json": Json,
-    "overwrite": Overwrite,
-    "progress": Progress,
+    "out": _option(Path, "Save the result as netCDF.", "FILE.nc", "--out"),
+    "plot": _option(Path, "Draw a picture: .png, .pdf or .svg.", "FILE.png", "--plot"),
+    "picture": _option(str, "Another picture than the main one, such as ranks.", "NAME", "--picture"),
+    "json": _option(bool, "Print JSON in place of the summary.", flag="--json"),
+    "overwrite": _option(bool, "Replace existing output files.", flag="--overwrite"),
+    "progress": _option(bool, "By default, shown on a terminal."),
 }
 
 
-def with_shared_options(command: Any) -> Any:
-    """Show Typer the reading and output options in place of the command's `**shared`."""
-    *own, _ = signature(command).parameters.values()
-    shared = {
-        name: Parameter(
-            name,
-            Parameter.KEYWORD_ONLY,
-            default=False if option in (Json, Overwrite) else None,
-            annotation=option,
-        )
-        for name, option in (READING | OUTPUT).items()
-    }
-    command.__signature__ = Signature([*own, *shared.values()])
-    command.__annotations__ |= READING | OUTPUT
-    return command
+def taking(*wanted: str) -> Callable[[Any], Any]:
+    """Show Typer the named options in place of a command's `**given`."""
+
+    def decorate(command: Any) -> Any:
+        *parameters, _ = signature(command).parameters.values()
+        for panel, table in (("Model", MODEL), ("Reading", READING), ("Output", OUTPUT)):
+            for name in filter(table.__contains__, " ".join(wanted).split()):
+                option = Option(*table[name]["flags"], rich_help_panel=panel, **table[name]["how"])
+                command.__annotations__[name] = annotation = Annotated[table[name]["type"], option]
+                parameters.append(
+                    Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+                )
+        command.__signature__ = Signature(parameters)
+        return command
+
+    return decorate

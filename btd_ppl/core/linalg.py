@@ -30,14 +30,10 @@ def left_singular(matrices: np.ndarray, level: float) -> tuple[np.ndarray, np.nd
     """Squared singular values and left vectors of matrices laid side by side: at least all those above `level`."""
     R, I, J = matrices.shape
     if min(I, R * J) > tuning.LARGEST_EXACT:
-        width, rng = tuning.KRYLOV_WIDTH, np.random.default_rng(0)
-        while 2 * tuning.MAP_KRYLOV_STEPS * width < I:
+        width, steps, rng = tuning.KRYLOV_WIDTH, tuning.MAP_KRYLOV_STEPS, np.random.default_rng(0)
+        while 2 * steps * width < I:
             values, basis = krylov(
-                lambda X: (matrices @ adjoint(adjoint(X) @ matrices)).sum(0),
-                I,
-                width,
-                rng,
-                tuning.MAP_KRYLOV_STEPS,
+                lambda X: (matrices @ adjoint(adjoint(X) @ matrices)).sum(0), I, width, rng, steps
             )
             if values[width - 2] <= level:
                 return values, basis

@@ -12,7 +12,7 @@ _line: ContextVar[Any] = ContextVar("line", default=None)
 def tick(status: object) -> None:
     """Count one step on the line, if one is open."""
     if (line := _line.get()) is not None:
-        line.set_postfix_str(str(status), refresh=False)
+        line.set_postfix_str(str(status), refresh=not (line.n or line.delay))
         line.update()
 
 

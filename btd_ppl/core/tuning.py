@@ -1,5 +1,7 @@
 """Every number that steers a fit, with its reason. `python inference/ablation.py` measures what the heuristics earn."""
 
+# fmt: off
+
 import math
 from collections.abc import Sequence
 
@@ -21,32 +23,21 @@ MOST_SCREENED = 1 << 24  # past it, fitting gaps costs more than a few dead fibr
 RESOLUTION = 1e-11  # energies are differences of sums of squares, so a smaller share of the total is rounding
 NULL_SHARE = 1e-13  # of the total: what eigenvalues resolve
 TRACY_WIDOM_QUANTILE = 2.4  # exceeded by noise about once in 200 times
-VARIANCE_DOUBT = (
-    8  # over its degrees of freedom: how far a log noise variance from few of them may fall short
-)
+VARIANCE_DOUBT = 8  # over its degrees of freedom: how far a log noise variance from few of them may fall short
 NOISE_DOF_SHARE, AMPLE_NOISE_DOF = 1 / 16, 100  # the lesser must be left to judge a component by
 LARGEST_EXACT = 400  # past this side, a full factorisation costs far more than reading the matrix
 KRYLOV_WIDTH = 12  # covers the usual number of terms, and BLAS is no faster on fewer
-DATA_KRYLOV_STEPS, MAP_KRYLOV_STEPS = (
-    4,
-    6,
-)  # a step reads the data, whose gap is wide, or a map, whose gap is not
+DATA_KRYLOV_STEPS, MAP_KRYLOV_STEPS = 4, 6  # a step reads the data, whose gap is wide, or a map, whose gap is not
 GRAM_SLICES, GRAM_SLICES_PER_PIXEL = 256, 4  # past either, Krylov passes cost less than the Gram matrix
 SPARE_DIRECTIONS = 2  # kept beyond the noise edge, where a faint term may lie
 MOSTLY = 0.9  # "nearly all", in tests that a stray few must not decide
 
 # The size and the work of a BTD
-MOST_TERMS, MOST_COLUMNS = (
-    64,
-    600,
-)  # a sweep's cost is quadratic in the one under gaps, and cubic in the other
+MOST_TERMS, MOST_COLUMNS = 64, 600  # a sweep's cost is quadratic in the one under gaps, and cubic in the other
 NEARLY_FULL = 0.9  # of the columns: pruning leaves a fit that met the limit a few short of it
 BASE_WORK = 5e10  # operations, a few seconds: small real data converges within it
 WORK_PER_ENTRY, WORK_PER_ENTRY_WITH_GAPS, WORK_PER_ROBUST_ENTRY = 5e3, 1.2e4, 5e4  # ample for simulated data
-TRIAL_SHARE, FRESH_SHARE = (
-    0.35,
-    0.2,
-)  # of that work: enough to rank noise models, from a rival's fit or from nothing
+TRIAL_SHARE, FRESH_SHARE = 0.35, 0.2  # of that work: enough to rank noise models, from a rival's fit or from nothing
 WINNER_SHARE = 1.0  # for the chosen noise model to go on
 FINAL_SHARE = 0.15  # the last sweeps start near their optimum
 ROUGH_SHARE, ROUND_SHARE = 0.03, 0.2  # so that no round spends all on weights that will change
@@ -66,32 +57,21 @@ DYING = 0.5  # of the smallest share that a fixed point can have: such a column 
 GAP = 1.4  # where a term's singular values run down to the noise, one more is likely; after a drop from this, not
 STRICT_QUANTILE = 4.0  # so it must then pass what noise gives about once in 5000 times
 SCALE_CYCLES, SCALE_TOLERANCE = 8, 1e-6  # the scales' joint optimum costs nothing beside a pass over the data
-COORDINATE_PASSES = (
-    2  # over non-negative columns: a second reuses the equations, which cost more than it does
-)
+COORDINATE_PASSES = 2  # over non-negative columns: a second reuses the equations, which cost more than it does
 MODE_SWEEPS = 10  # the mode lies within a few sds of the mean
-PAPER_START, PAPER_SWEEPS = (
-    10,
-    500,
-)  # terms and columns in each, as in the paper; and a cap that it does not give
+PAPER_START, PAPER_SWEEPS = 10, 500  # terms and columns in each, as in the paper; and a cap that it does not give
 PAPER_TOLERANCE = 0.01  # of `tol`, which makes the default a relative change of 1e-6 in the residual
 NEGLIGIBLE_ENERGY = 1e-4  # of the data's: the paper gives no threshold, and dead columns lie far below this
 
 # Starts
 SMALL_SIDE = 48  # maps no larger than this are not worth shrinking before they are unmixed
-SPARE_SIDE, FADING_SIDE = (
-    4,
-    3,
-)  # directions added to those above the noise after a gap; their multiple without one
+SPARE_SIDE, FADING_SIDE = 4, 3  # directions added to those above the noise after a gap; their multiple without one
 CLEAR_OF_EDGE = 1.5  # squared singular values this far above the noise edge leave a gap
 UNMIXING_WORK = 4e8  # R^2 side^3 for each level: about as much as the sweeps that follow
 FIRST_LEVEL = 0.3  # of a typical squared singular value: the contrast is then smooth, with one minimum
 REHEATING = 100  # times the noise's level: enough to loosen a fitted mixture, but not to lose it
 COOLING, FEWEST_COOLING_STEPS = 0.4, 4  # faster cooling freezes the mixtures in a wrong place
-MOST_REWEIGHTINGS, UNMIXING_TOLERANCE = (
-    8,
-    0.008,
-)  # at each level; 1 - cosine, in levels over squared singular values
+MOST_REWEIGHTINGS, UNMIXING_TOLERANCE = 8, 0.008  # at each level; 1 - cosine, in levels over squared singular values
 UNDERCOOLING = 1 / 30  # a noise level read from mixed maps is far too high
 NOISE_STILL_FALLING = 0.5  # a smaller fall in it is sampling error
 PENCIL_TRIES, LARGEST_PENCIL = 3, 64  # a random pencil may be ill-conditioned, and a large one always is
@@ -102,19 +82,13 @@ NMF_COLUMN_STEPS, NMF_PASSES = 800, (10, 200)  # keeps the non-negative start ch
 
 # Moves
 WORTHWHILE = 0.5  # nats: a smaller gain is unfinished convergence
-ANOTHER_OPTIMUM = (
-    20  # nats: a move that gains this at the same ranks has found other terms, so all moves reopen
-)
 MOVE_TRIES = 2  # proposals of each kind, likeliest first: later ones seldom win
 NEW_TERM_EDGE = 0.9  # of the noise's best rank-one part, which power steps fall a little short of
 POWER_STEPS = (6, 1, 1, 1, 1)  # on a and b for each step on c, which starts near its answer
 PARALLEL = 0.7  # cosine: vectors further apart are never one term's
 SURE_MERGE, PLAUSIBLE_MERGE = 2, 30  # loss of fit over evidence saved; sweeps win back much of the loss
 TERM_CHARGE = 10  # nats that a term costs beyond its vector's entries
-SHARED_COSINE = (
-    0.6,
-    0.9,
-)  # a direction is in two terms from halfway between chance and 1, within these bounds
+SHARED_COSINE = 0.6, 0.9  # a direction is in two terms from halfway between chance and 1, within these bounds
 ALSO_SHARED = (0.99, 10)  # so is another, above the first less the second times the best one's shortfall
 ROOMY = 1.5  # of a map's side: spaces whose ranks add up to more meet anyway
 
@@ -137,39 +111,23 @@ SAMPLE_ENTRIES, FEWEST_FIBRES = 200_000, 16  # of the residuals: enough to see a
 SIGMAS, CHI_SQUARED_SKEW = 4.0, 6  # clean data should almost never pay for a second search
 SMALLEST_SPREAD = 0.12  # of the slices' log variances: less changes no answer
 SMALLEST_KURTOSIS = 0.4  # nor does this, however significant a large tensor makes it
-PLAIN_SPREAD = (
-    2.0  # between the log variances of quiet and noisy slices: a Gaussian fit would then run to its limit
-)
+PLAIN_SPREAD = 2.0  # between the log variances of quiet and noisy slices: a Gaussian fit would then run to its limit
 FEWEST_REGRESSORS = 6  # fewer slices cannot predict each other's signal
-MOST_ZEROS, REFUSED_ZEROS = (
-    0.25,
-    0.375,
-)  # Student-t noise is not tried past the one, and collapses past the other
+MOST_ZEROS, REFUSED_ZEROS = 0.25, 0.375  # Student-t noise is not tried past the one, and collapses past the other
 LOCAL_SHARE, SHORTEST_AXIS = 0.7, 6  # of a column's energy in one entry, which on a shorter axis is chance
 HIGH_MAP_RANK = 1 / 6  # of its side: a slice's noise takes at least this many columns
 
 # Error bars
-RESPONSE_WORK, RESPONSE_DRAWS, RESPONSE_STEPS = (
-    3e10,
-    (8, 48),
-    (20, 60),
-)  # linear response within about a second
+RESPONSE_WORK, RESPONSE_DRAWS, RESPONSE_STEPS = 3e10, (8, 48), (20, 60)  # linear response within about a second
 RESPONSE_TOLERANCE = 1e-3  # far below the sampling error of its draws
 LEAST_CURVATURE = 0.25  # of the weights' sum: the sandwich's bread may near zero under very heavy tails
 TAIL_EFFICIENCY = 0.5  # the dof is estimated too, which takes about half the information on the scale
 MEDIAN_EFFICIENCY = 0.25  # of a median of squares beside their mean, with room for heavy tails
-NEW_SLICE_SWEEPS, NEW_SLICE_TOLERANCE = (
-    200,
-    1e-7,
-)  # they are cheap, and results should not depend on the batch
+NEW_SLICE_SWEEPS, NEW_SLICE_TOLERANCE = 200, 1e-7  # they are cheap, and results should not depend on the batch
 FALSE_ALARMS = 1e-3  # a monitored stream of slices should seldom cry wolf
 SMALLEST_EXCESS = 1.1  # noise levels drift by a few percent between real measurements
 LOW_RANK = 0.2  # the most parameters for each pixel at which a converged map fills holes as it claims to
-FEWEST_PROBES, PROBES_PER_HOLE, MOST_PROBED = (
-    40,
-    3,
-    0.1,
-)  # enough to measure errors, too few to change the fit
+FEWEST_PROBES, PROBES_PER_HOLE, MOST_PROBED = 40, 3, 0.1  # enough to measure errors, too few to change the fit
 ENOUGH_COVERAGE = 0.9  # a few dozen probes cannot tell this from 0.95
 SAFE_QUANTILE = 0.99  # of a few dozen probes, so as to bound 95% of other pixels
 
@@ -179,38 +137,23 @@ FADED = 1e-20  # a column that the data does not support fades to this strength,
 FAINTEST_START = 0.05  # of the noise: multiplicative steps cannot raise a strength from zero
 LEAST_BIC_PRICE = 3.0  # with few fibres, log N would charge less than AIC does
 CROWDING = 1.0  # times AICc's small-sample term, without which a fit interpolates sparse data
-PTA_WORK_PER_ENTRY, PTA_LEAST_WORK = (
-    1.5e4,
-    2e10,
-)  # data that is not low rank converges slowly, so work is bounded
-PTA_SWEEPS, PTA_TRIAL_SWEEPS, PTA_FINAL_SWEEPS = (
-    3000,
-    60,
-    500,
-)  # on small data, overhead and not work takes the time
+PTA_WORK_PER_ENTRY, PTA_LEAST_WORK = 1.5e4, 2e10  # data that is not low rank converges slowly, so work is bounded
+PTA_SWEEPS, PTA_TRIAL_SWEEPS, PTA_FINAL_SWEEPS = 3000, 60, 500  # on small data, overhead and not work takes the time
 PTA_LEAST_GAIN, PTA_GAIN_PER_PARAMETER = 0.3, 1e-3  # in -2 log L, where sampling error is worth 1 a parameter
 PTA_CHEAP_SWEEP, PTA_POLISH = 3e7, 30  # cheap sweeps go on to a tolerance this many times finer
 PTA_CATCH_UP_SWEEPS = 8  # a move is dropped if this many more at the last gain would not pay for it
-PTA_STRIDE = 2  # a move that pays is repeated at this multiple, since the start may be far off
 PTA_STRENGTH_ROUNDS, DECOUPLED_STRENGTH_ROUNDS = 2, 100  # between sweeps; and once, to convergence
 PTA_COMPRESSIONS = 12  # each about doubles the ranks within reach
 PTA_OUTSIDE_GAIN = 10  # tolerances: a smaller gain outside the subspace is not worth a pass
 PTA_LEAST_SPARE, PTA_SPARE_SHARE = 3, 0.25  # directions of the subspace into which ranks can grow
 DECOUPLED_SWEEPS, DECOUPLED_TOLERANCE = 20, 1e-4  # alternating projections settle in a few
-NOISE_BAND = 2  # a mode's noise may exceed the shared level by this factor, as that is estimated low
 FULL_RANK_NOISE = 0.1  # only a start, for when nothing is left outside the core
-NEGLIGIBLE_LOSS = (
-    1e-3  # of the variance that may be lost: no mode needs the directions that hold the last of it
-)
+NEGLIGIBLE_LOSS = 1e-3  # of the variance that may be lost: no mode needs the directions that hold the last of it
 CURVE_SPARE_RANKS, CURVE_ROUNDS = 8, 20  # enough past the fitted rank to show a criterion rising
 CORE_STEPS, CORE_REDUCTION = 40, 0.01  # conjugate gradients within EM need only make progress
 SHORT_MODE = 128  # up to this length a scatter matrix is cheap, however few the fibres
 LARGEST_SCATTER, LARGEST_CORE_GRAM = 8192, 2048  # sides whose eigenvectors take a minute, and a second
-SMALLEST_COMPRESSED, COMPRESSED_SHARE, LARGEST_COMPRESSED_BYTES = (
-    1 << 16,
-    0.25,
-    1 << 28,
-)  # else a copy saves little
+SMALLEST_COMPRESSED, COMPRESSED_SHARE, LARGEST_COMPRESSED_BYTES = 1 << 16, 0.25, 1 << 28  # else a copy saves little
 LARGEST_DENSE_CORE = 4096  # with gaps, each sample needs a square matrix of the core's size
 LARGEST_DIRECT_CORE = 256  # above this, means alone are cheaper by conjugate gradients
 EXACT_LIKELIHOOD_WORK = 2e10  # with gaps, samples times the core's size cubed: about a second
@@ -219,17 +162,21 @@ LOG_PRIOR_PRECISION = 1.0  # bounds a log strength that the data does not inform
 MOST_INFLATION, LEAST_LENGTH = 2.5, 0.1  # bound two first-order corrections where they break down
 
 # Unmixing and time signals
-PURE_SHARE, PURE_BLURS = (
-    0.85,
-    4.0,
-)  # a pure pixel owes this much to one material, and the rest is within this of nothing
+PURE_SHARE, PURE_BLURS = 0.85, 4.0  # a pure pixel owes this much to one material, and the rest is within these blurs
 MATERIAL_AMPLITUDE = 0.03  # of the scene's RMS: weaker directions are variations of a material,
 CLIFF = 3.0  # unless the next one is this many times weaker still
 LONE_SHARE = 0.2  # a pixel that holds this much of some direction's energy is a fault, not a material
+LONE_LEVERAGE = 20  # times the mean: in a tiny scene every pixel holds much
+DARKNESS = 0.3  # of the RMS brightness: dividing by brightness alone would magnify dark pixels' noise into corners
+CROWDED_FACE = 2  # times as many pixels on a face as just inside it: more than an even spread gives
+NEGATIVE_DIP = 0.2  # of a spectrum's length: what noise or calibration could explain
+SPIKE_HEIGHT = 2  # times the bright pixels' level: no real step between neighbours is this high
 CONE_PIXELS, CONE_STEPS = 20_000, 100  # a cone's edges are known long before either
 MOST_COUNTED, SPARE_TERMS = 12, 4  # a real material varies, and the fit needs room for that
 FALSE_SPLIT = 1e-6  # the chance that noise alone turns two parts of one source far enough apart
 USUAL_WINDOW, LONGEST_WINDOW = 128, 1024  # lags: room for dozens of sinusoids, at a cost that is their square
+SIGNAL_LAGS = 0.6  # of a window's singular values: the rest are taken for noise
+SPREAD_MARGIN = 1.1  # on a bound for the Hankel matrix of noise that is only approximate
 FEWEST_SHIFTS = 768  # windows: more say nothing new of a source's shapes
 
 

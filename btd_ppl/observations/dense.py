@@ -1,44 +1,50 @@
-"""Data with every entry present, and trusted alike within each slice."""
+"""Data with every entry present. Weights that are constant in each slice never touch the tensor."""
 
-from dataclasses import dataclass, field, replace
-from typing import Any, Self
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from btd_ppl.core import tuning
-from btd_ppl.observations.equations import MapEquations, with_shared_gram
+from btd_ppl.observations.equations import Equations, MapEquations, with_shared_gram
 from btd_ppl.observations.moments import MapMoments, Moments, Partition
 from btd_ppl.observations.tensor import Tensor
-from btd_ppl.observations.view import Uncompressed
+from btd_ppl.observations.view import Observations
 
 
 @dataclass(eq=False)
-class Dense(Uncompressed):
+class Dense(Observations):
     tensor: Tensor
-    slice_energy: np.ndarray
+    counts: tuple[np.ndarray, ...]  # of the entries seen, at each index of each axis
+    slice_weights: np.ndarray  # of length one while they are all alike
+    slice_energy: np.ndarray  # without those weights
     gram: np.ndarray | None  # of the slices, if it is cheap
-    slice_weights: np.ndarray = field(default_factory=lambda: np.ones(1))
 
-    work_per_entry = tuning.WORK_PER_ENTRY
+    most_columns: ClassVar[Any] = math.inf
+    work_per_entry: ClassVar = tuning.WORK_PER_ENTRY
 
-    @classmethod
-    def of(cls, tensor: Tensor) -> Self:
+    def __post_init__(self) -> None:
+        self.shape, self.dtype, self.depth = self.tensor.shape, self.tensor.store.dtype, self.tensor.shape[2]
+        self.count = int(self.counts[2].sum())
+
+    @staticmethod
+    def of(tensor: Tensor) -> "Dense":
         """One pass over the data. A NaN, an infinity or an overflow shows in `energy`."""
         I, J, K = tensor.shape
         cheap = min(tuning.GRAM_SLICES, tuning.GRAM_SLICES_PER_PIXEL * I * J) >= K and tensor.has_whole_fibres
         with np.errstate(all="ignore"):
             gram = tensor.gram() if cheap else None
-            return cls(
-                tensor,
-                tensor.slice_energy() if gram is None else gram.diagonal().real,
-                gram,
-            )
+            energy = tensor.slice_energy() if gram is None else gram.diagonal().real
+        return Dense(tensor, tuple(np.full(n, I * J * K // n) for n in (I, J, K)), np.ones(1), energy, gram)
 
-    @property
-    def counts(self) -> tuple[np.ndarray, ...]:  # type: ignore[override]
-        return tuple(np.full(size, self.tensor.store.size // size) for size in self.tensor.shape)
+    @cached_property
+    def energy(self) -> float:  # type: ignore[override]
+        return float((self.slice_energy * self.slice_weights).sum())
 
     def weighted(self, weights: Any) -> Self:
+        """With each slice's weight multiplied by these."""
         return replace(self, slice_weights=self.slice_weights * weights)
 
     def divided(self, factor: float) -> Self:
@@ -46,30 +52,29 @@ class Dense(Uncompressed):
         gram = None if self.gram is None else self.gram / factor**2
         return replace(self, tensor=tensor, slice_energy=self.slice_energy / factor**2, gram=gram)
 
+    def cropped(self) -> tuple["Dense", list[np.ndarray]]:
+        """Without the rows, columns and slices in which nothing was seen, and a mask of those kept for each axis."""
+        return self, [np.ones(size, bool) for size in self.shape]
+
     def map_equations(self, C: Moments, partition: Partition) -> MapEquations:
         w = self.slice_weights
         H = w * C.gram if len(w) == 1 else np.tensordot(w, C.second_moments(), 1)
         return with_shared_gram(self.tensor.project(w[:, None] * C.mean), H, partition)
 
-    def contract(self, maps: np.ndarray) -> np.ndarray:
-        return self.tensor.contract(maps)
+    def vector_equations(self, maps: MapMoments) -> Equations:
+        w = self.slice_weights[:, None]
+        return Equations(maps.gram * w[:, None], self.tensor.contract(maps.mean) * w)
 
-    def slice_grams(self, maps: MapMoments) -> np.ndarray:
-        return maps.gram[None]
-
-    def completed(self, maps: np.ndarray, vectors: np.ndarray) -> Self:
+    def completed(self, maps: np.ndarray, vectors: np.ndarray) -> "Dense":
+        """Given a fit, every entry of a tensor with the same signal, whose noise is nearly white in each slice."""
         return self
 
     def explained(self, maps: np.ndarray, vectors: np.ndarray) -> float:
+        """The share of the sum of squares that a fit explains, without the slices' weights."""
         fitted = np.tensordot(maps.conj(), maps, ((1, 2), (1, 2))) * (vectors.conj().T @ vectors)
-        return float(
-            (2 * np.vdot(self.contract(maps), vectors) - fitted.sum()).real / self.slice_energy.sum()
-        )
+        gain = 2 * np.vdot(self.tensor.contract(maps), vectors) - fitted.sum()
+        return float(gain.real / self.slice_energy.sum())
 
-    def unexplained_by_other_slices(self) -> np.ndarray | None:
-        I, J, K = self.shape
-        if self.gram is None or not self.energy or not tuning.FEWEST_REGRESSORS < K < I * J / 2:
-            return None
-        ridge = tuning.RESOLUTION * self.slice_energy.mean() * np.eye(K)
-        variances = 1 / np.linalg.inv(self.gram + ridge).diagonal().real
-        return np.maximum(variances, tuning.QUIETEST_LEVEL * np.median(variances))
+    def grid(self, steps: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
+        """The fibres of every so many rows and columns, and their weights, without the slices'."""
+        return (values := self.tensor.grid(steps)), np.ones(values.shape)

@@ -73,11 +73,8 @@ class Samples:
         """Whether a copy compressed to these widths is much smaller than the data."""
         count, size, entries = self.store.shape[0], math.prod(widths), self.size
         n_bytes = 8 * size * (size if _folds(count, size) else count)
-        room = min(
-            entries * max(4, self.store.array.dtype.itemsize) * tuning.COMPRESSED_SHARE,
-            tuning.LARGEST_COMPRESSED_BYTES,
-        )
-        return entries > tuning.SMALLEST_COMPRESSED and n_bytes <= room
+        room = entries * max(4, self.store.array.dtype.itemsize) * tuning.COMPRESSED_SHARE
+        return entries > tuning.SMALLEST_COMPRESSED and n_bytes <= min(room, tuning.LARGEST_COMPRESSED_BYTES)
 
     def compressed(self, bases: Sequence[np.ndarray]) -> Self:
         """Y in orthonormal bases. Very many samples are replaced by a few with the same scatter."""

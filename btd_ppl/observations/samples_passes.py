@@ -53,7 +53,7 @@ def scatters(store: Store, matrices: Matrices, modes: Sequence[int]) -> list[np.
 def moments(
     store: Store, loadings: Matrices, gain: np.ndarray, others: Sequence[np.ndarray], modes: Sequence[int]
 ) -> list[Sequence[np.ndarray]]:
-    """ZX', XX' and hXX' for each mode, with Z = Y contracted on the rest, X = gain * (Y contracted) and h its `others`."""
+    """ZX', XX' and hXX' for each mode: Z is Y contracted on the rest, X = gain * (Y contracted), h its `others`."""
     sums: list[np.ndarray] = []
     for group in [(d,) for d in modes] if _needs_slabs(store, loadings) else [tuple(modes)]:
         weights = [gain, *(np.broadcast_to(others[d], gain.shape) for d in group)]

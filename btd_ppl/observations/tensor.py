@@ -28,6 +28,11 @@ class Tensor:
         """Whether each block spans the vector mode, as `gram` needs."""
         return self._axis != 2
 
+    @property
+    def array(self) -> Any:
+        """Y itself, for a tensor that `like` made."""
+        return self.store.array
+
     def like(self, array: Any) -> Self:
         return type(self)(self.store.holding(array))
 

@@ -52,7 +52,7 @@ def isolated(weights: np.ndarray) -> np.ndarray:
     for _ in range(tuning.CONE_STEPS):
         rest = weights[~lone]
         leverage = np.sum((rest @ np.linalg.pinv(rest.T @ rest, ROUNDING**2, hermitian=True)) * rest, axis=1)
-        found = leverage > max(tuning.LONE_SHARE, 20 * leverage.mean())
+        found = leverage > max(tuning.LONE_SHARE, tuning.LONE_LEVERAGE * leverage.mean())
         if not found.any():
             break
         lone[~lone] = found
@@ -105,29 +105,21 @@ def pure_pixels(points: np.ndarray, edges: np.ndarray, blur: float) -> np.ndarra
 def is_nonnegative(spectra: np.ndarray) -> bool:
     """Whether every row is, but for a dip that noise or calibration could explain."""
     return bool(
-        np.all(np.linalg.norm(np.minimum(spectra, 0), axis=-1) <= 0.2 * np.linalg.norm(spectra, axis=-1))
+        np.all(
+            np.linalg.norm(np.minimum(spectra, 0), axis=-1)
+            <= tuning.NEGATIVE_DIP * np.linalg.norm(spectra, axis=-1)
+        )
     )
 
 
 def _corner_pixels(cloud: Cloud, count: int) -> list[list[int]]:
-    """Guesses under even light, where a dark material is a corner, and under uneven light.
-
-    Each is made again without the few most extreme pixels, in case those are odd objects.
-    """
+    """Guesses under even light, where a dark material is a corner, and under uneven light."""
     top = cloud.amplitudes[0]
     centred = cloud.points - cloud.points.mean(0)
     flat = centred @ np.linalg.eigh(centred.T @ centred)[1][:, 1 - count :]
     points = cloud.points[:, :count]
-    # Dividing by brightness alone would magnify the noise of dark pixels into corners.
-    evened = points / (abs(points[:, :1]) + 0.3 * top)
-    guesses = []
-    for view in (np.column_stack([flat, np.full(len(flat), top)]), evened):
-        guesses.append(_largest_simplex(view))
-        view[
-            np.argsort(view @ np.linalg.pinv(view[guesses[-1]]), axis=0)[-round(1 / tuning.LONE_SHARE) :]
-        ] = 0
-        guesses.append(_largest_simplex(view))
-    return guesses
+    evened = points / (abs(points[:, :1]) + tuning.DARKNESS * top)
+    return [_largest_simplex(np.column_stack([flat, np.full(len(flat), top)])), _largest_simplex(evened)]
 
 
 def _largest_simplex(points: np.ndarray) -> list[int]:
@@ -162,7 +154,7 @@ def _fit_faces(points: np.ndarray, edges: np.ndarray, blur: float) -> np.ndarray
         normal[:] = _settle_face(spanned, normal, blur)
         # Where they crowd on the face itself, that reach cuts off the crowd's inner half.
         on_face, _, inside = np.histogram(spanned @ normal / blur, [-1, 1, 2, 4])[0]
-        if on_face > 2 * inside:
+        if on_face > tuning.CROWDED_FACE * inside:
             normal[:] = _settle_face(spanned, normal, 2 * blur)
     return _unit(np.linalg.pinv(normals).T) @ np.eye(count, points.shape[1])
 

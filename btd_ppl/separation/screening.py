@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from btd_ppl.core import tuning
 from btd_ppl.core.memory import require_memory
 from btd_ppl.observations.intake import store_of
 
@@ -24,7 +25,7 @@ def screen(array: Any, vector_mode: int) -> tuple[Any, np.ndarray]:
         measured = np.isfinite(block) & (block != 0)
         lit[span] = measured.any(vector_mode)
         if measured.any():
-            height = 2 * np.quantile(abs(block[measured]), 0.9)
+            height = tuning.SPIKE_HEIGHT * np.quantile(abs(block[measured]), tuning.MOSTLY)
             faults = faults | _spikes(block, (columns, vector_mode), height) & measured
         if faults.any():
             if screened is array:

@@ -80,7 +80,7 @@ def noise_spread(shape: tuple[int, ...], n_samples: int) -> float:
     """
     I, J, K = shape
     peak = (np.sqrt(K) + np.sqrt(np.log(n_samples))) * np.sqrt(I / n_samples)
-    return 1.1 * (1 + max(np.sqrt((I + K) / J), peak))
+    return tuning.SPREAD_MARGIN * (1 + max(np.sqrt((I + K) / J), peak))
 
 
 def extract(samples: np.ndarray, sources: list[Source], noise_std: float) -> np.ndarray:

@@ -15,7 +15,9 @@ def default_window(samples: np.ndarray) -> int:
             power += abs(np.fft.fft(np.where(known, channel - channel[known].mean(), 0))) ** 2
     cycles = np.arange(len(samples))
     below = np.cumsum(np.bincount(np.minimum(cycles, len(samples) - cycles), power))
-    wanted = 2 * len(samples) // max(int(np.searchsorted(below, 0.9 * below[-1])), 1) if below[-1] else 0
+    wanted = (
+        2 * len(samples) // max(int(np.searchsorted(below, tuning.MOSTLY * below[-1])), 1) if below[-1] else 0
+    )
     return min(max(wanted, tuning.USUAL_WINDOW), tuning.LONGEST_WINDOW, len(samples) // 2)
 
 
@@ -42,7 +44,7 @@ def channel_noise(tensor: np.ndarray, shifts: np.ndarray, rng: np.random.Generat
 
     def floors(slices: np.ndarray) -> np.ndarray:
         values = np.linalg.svd(np.moveaxis(slices, 2, 0), compute_uv=False)
-        return values[:, int(0.6 * window) :].mean(1)
+        return values[:, int(tuning.SIGNAL_LAGS * window) :].mean(1)
 
     packed = np.cumsum(np.minimum(np.diff(shifts, prepend=shifts[0]), window))  # the same overlaps
     white = hankelize(rng.standard_normal((packed[-1] + window, 4)), window)[:, packed]

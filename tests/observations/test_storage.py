@@ -12,7 +12,7 @@ from btd_cases import with_gaps, with_spikes, with_uneven_noise
 from hypothesis import given
 from hypothesis import strategies as st
 
-from btd_ppl import fit_btd, simulate_btd
+from btd_ppl import fit_btd, load, simulate_btd
 from btd_ppl.core import memory, tuning
 from btd_ppl.observations.intake import store_of
 from btd_ppl.observations.tensor import Tensor
@@ -82,6 +82,18 @@ def test_data_on_disk_gives_the_answer_in_memory(kind, data, tmp_path, request):
     fit = fit_btd(stored(kind, data, tmp_path, request))
     assert (fit.ranks, fit.noise) == (expected.ranks, expected.noise)
     np.testing.assert_allclose(fit.reconstruct(), expected.reconstruct(), atol=0.02 * TRUTH.noise_std)
+
+
+@pytest.mark.parametrize("kind", ["memmap", "hdf5", "hdf5 by slice", "zarr", "netcdf"])
+@pytest.mark.usefixtures("small_blocks")
+def test_dead_fibres_on_disk_are_gaps_and_stay_so_when_saved(kind, tmp_path, request):
+    dead = np.zeros(TRUTH.data.shape, bool)
+    dead[3, 4] = dead[:, 5, 6] = dead[:, :, 9] = True
+    expected = fit_btd(np.where(dead, np.nan, TRUTH.data))
+    fit_btd(stored(kind, np.where(dead, 0, TRUTH.data), tmp_path, request)).save(tmp_path / "fit.npz")
+    fit = load(tmp_path / "fit.npz")
+    np.testing.assert_array_equal(fit.slice_counts, (~dead).sum((0, 1)))
+    np.testing.assert_allclose(fit.interval(), expected.interval(), atol=0.02 * TRUTH.noise_std)
 
 
 @pytest.mark.usefixtures("small_blocks")

@@ -12,7 +12,7 @@ from numpyro.infer.util import log_density
 from btd_ppl import KroneckerNormal, PTAPriors, fit_pta, simulate_pta
 from btd_ppl.observations.intake import store_of
 from btd_ppl.observations.samples_survey import observe_samples
-from btd_ppl.pta.solver.decoupled import banded_start
+from btd_ppl.pta.solver.decoupled import shared_noise_start
 from btd_ppl.pta.solver.joint import Joint
 from btd_ppl.pta.solver.variational import Variational
 
@@ -59,7 +59,7 @@ def test_one_nan_leaves_the_gradient_finite():
 def test_em_climbs_to_a_stationary_point_of_the_declared_likelihood():
     data = small()
     samples, model = observe_samples(store_of(data), center=True), fit_pta(data).model
-    factors, objectives = banded_start(samples, "bic", (2, 3), fixed=True).factors(), []
+    factors, objectives = shared_noise_start(samples, "bic", (2, 3), fixed=True).factors(), []
     for _ in range(60):
         factors = Joint(samples, "bic").sweep(factors)
         objectives.append(factors.objective)
@@ -86,7 +86,7 @@ def test_elbo_is_numpyros_estimate(priors):
 def test_elbo_rises_to_a_maximum(priors):
     samples = observe_samples(store_of(small(0)), center=True)
     solver = Variational(samples, "bic", priors)
-    factors, objectives = banded_start(samples, "bic", (2, 3), fixed=True).factors(), []
+    factors, objectives = shared_noise_start(samples, "bic", (2, 3), fixed=True).factors(), []
     for _ in range(300):
         factors = solver.sweep(factors)
         objectives.append(factors.objective)

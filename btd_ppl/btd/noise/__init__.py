@@ -1,7 +1,7 @@
 """The noise: white, of precision beta, as changed by any number of pieces, a file for each."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self, cast
 
@@ -10,8 +10,9 @@ import numpy as np
 from btd_ppl.btd.noise.levels import SliceLevels
 from btd_ppl.btd.noise.piece import Piece
 from btd_ppl.btd.noise.tails import NORMAL, Student, Tails
-from btd_ppl.observations.view import Errors, Uncompressed
-from btd_ppl.observations.weighted import Weighted
+from btd_ppl.observations.dense import Dense
+from btd_ppl.observations.view import Errors
+from btd_ppl.observations.weighted import by_entry
 
 # In the order of their updates and names. The slices come first, as their errors are summed under the others' weights.
 PIECES: tuple[type[Piece], ...] = (SliceLevels, Student)
@@ -47,9 +48,9 @@ class Noise:
         pieces = (piece if each is kind else self.get(each) for each in PIECES)
         return type(self)(tuple(filter(None, pieces)))
 
-    def view(self, data: Uncompressed) -> Uncompressed:
+    def view(self, data: Dense) -> Dense:
         """The data in a form that can take this noise's weights."""
-        return Weighted.of(data) if any(piece.axes != (2,) for piece in self.pieces) else data
+        return by_entry(data) if any(piece.axes != (2,) for piece in self.pieces) else data
 
     def observe(self, data: Any) -> Any:
         """The `view` as the factors see it: Gaussian observations of precision beta times a weight."""

@@ -14,7 +14,7 @@ class SliceLevels(Piece):
     dof_range = tuning.LEVEL_DOF_RANGE
 
     def groups(self, errors: Errors, others: Any) -> tuple[Any, Any, Any]:
-        squares, counts = errors.by_slice, errors.data.slice_counts
+        squares, counts = errors.by_slice, errors.data.counts[2]
         typical = np.median(squares[counts > 0] / counts[counts > 0])
         squares = np.maximum(squares, tuning.QUIETEST_LEVEL * counts * typical)
         return squares, errors.C.parts * counts, np.ones(len(counts))

@@ -1,6 +1,6 @@
 """A piece of the noise: a Gamma(dof / 2, dof / 2) weight on the precision of each group of entries.
 
-For a group of m real numbers whose squared errors add up to e noise variances, q is Gamma((dof + m) / 2, (dof + e) / 2).
+For a group of m real numbers whose errors add up to e noise variances, q is Gamma((dof + m) / 2, (dof + e) / 2).
 The dof maximises the ELBO with q at that optimum.
 """
 
@@ -14,7 +14,8 @@ import numpy as np
 
 from btd_ppl.core import tuning
 from btd_ppl.core.records import Record, record, values
-from btd_ppl.observations.view import Errors, Uncompressed
+from btd_ppl.observations.dense import Dense
+from btd_ppl.observations.view import Errors
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +62,7 @@ class Piece(ABC):
         shape = (self.dof + self.sizes * (mean > 0)) / 2
         return shape, shape / np.where(mean > 0, mean, 1)
 
-    def observe(self, data: Uncompressed) -> Uncompressed:
+    def observe(self, data: Dense) -> Dense:
         return data.weighted(self.weights if self.axes == (2,) else self.broadcastable(self.weights))
 
     def updated(self, errors: Errors, others: Any, beta: float, normalise: bool) -> tuple[Self, float]:

@@ -68,9 +68,9 @@ class Student(Piece, Tails):
         """By the median, since a few outliers do belong. The errors must be those under this piece's weights."""
         from scipy.special import fdtri
 
-        data, counts = errors.data, errors.data.slice_counts
+        data, counts = errors.data, errors.data.counts[2]
         squares = np.ma.divide(
-            np.asarray(errors.by_entry * data.weights), np.asarray(self.weights * data.seen)
+            np.asarray(errors.by_entry * data.weights.array), np.asarray(self.weights * data.seen)
         )
         medians = np.ma.median(squares.reshape(-1, len(counts)), axis=0).filled(0)
         return medians * counts / fdtri(errors.C.parts, self.dof, 0.5), tuning.MEDIAN_EFFICIENCY

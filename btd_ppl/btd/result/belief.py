@@ -3,13 +3,13 @@
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
 from btd_ppl.btd.priors import BTDPriors
 from btd_ppl.core.records import Record
-from btd_ppl.observations.view import Uncompressed
+from btd_ppl.observations.dense import Dense
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,13 +26,6 @@ class NewSlices:
     flagged: np.ndarray
 
 
-class NoiseReport(NamedTuple):
-    name: str
-    variance: np.ndarray  # each entry's squared scale, in a shape that broadcasts to I x J x K
-    dof: float | None
-    weights: Any
-
-
 class Belief(Protocol):
     """For I x J x K data of unit RMS, with the vector mode last."""
 
@@ -40,19 +33,18 @@ class Belief(Protocol):
     nonnegative: Any
     priors: BTDPriors
     slice_counts: np.ndarray
-    noise: Any  # a NoiseReport
+    noise: Any  # its name
+    noise_variance: Any  # each entry's squared scale, in a shape that broadcasts to the data
+    tails: Any  # with the `dof` and `weights` of Student-t noise, and the `width` that holds a share of it
     term_variances: Any  # of the maps, which carry each term's size, and of the unit vectors
 
     def signal_variance(self) -> np.ndarray: ...
-
-    def noise_width(self, level: float) -> float:
-        """How many noise scales on each side of the signal hold this share of the measurements."""
 
     def noise_bounds(self, level: float) -> tuple[float, float]:
         """As factors on the noise level."""
 
     def describe_noise(self, scale: float) -> list[str]: ...
-    def new_slices(self, data: Uncompressed) -> NewSlices: ...
+    def new_slices(self, data: Dense) -> NewSlices: ...
     def draw(
         self, n: int, rng: np.random.Generator, sites: Collection[str] | None
     ) -> dict[str, np.ndarray]: ...

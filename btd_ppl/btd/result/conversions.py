@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 def dataset_variables(fit: BTDFit, level: float) -> Variables:
     (i, j), k = (axis for axis in range(3) if axis != fit.vector_mode), fit.vector_mode
-    bounds, (A, B), partition = fit.term_intervals(level), side_by_side(fit), partition_of(fit.ranks)
+    bounds, (A, B), partition = fit.term_intervals(level), fit._columns, partition_of(fit.ranks)
     variables: Variables = {
         "maps": (("term", i, j), fit.maps, "map", True),
         "maps_low": (("term", i, j), bounds.maps.low, "lower credible bound", True),
@@ -36,15 +36,8 @@ def dataset_variables(fit: BTDFit, level: float) -> Variables:
 
 
 def factorised(fit: BTDFit, form: str) -> tuple[np.ndarray, list[np.ndarray]]:
-    (A, B), partition, mode = side_by_side(fit), partition_of(fit.ranks), fit.vector_mode
+    (A, B), partition, mode = fit._columns, partition_of(fit.ranks), fit.vector_mode
     if form == "cp":
         return np.ones(A.shape[1]), in_place([A, B, fit.C[:, partition.term]], mode)
     core = np.eye(A.shape[1], dtype=A.dtype)[:, :, None] * partition.members
     return np.moveaxis(core, 2, mode), in_place([A, B, fit.C], mode)
-
-
-def side_by_side(fit: BTDFit) -> list[np.ndarray]:
-    """The columns of every term's A, and of its B."""
-    return [
-        np.hstack([np.empty((size, 0)), *blocks]) for size, blocks in zip(fit.maps.shape[1:], (fit.A, fit.B))
-    ]

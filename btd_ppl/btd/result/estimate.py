@@ -8,7 +8,7 @@ from btd_ppl.btd.posterior import Posterior
 from btd_ppl.btd.solver.sweeps import update_maps, update_vectors
 from btd_ppl.btd.terms.term import terms_of
 from btd_ppl.core import tuning
-from btd_ppl.observations.view import Uncompressed
+from btd_ppl.observations.dense import Dense
 
 SHARP = 1e40  # a factor on every precision that leaves each update its mode
 
@@ -23,7 +23,7 @@ class Estimate:
     explained_variance: float
 
 
-def estimate(q: Posterior, data: Uncompressed) -> Estimate:
+def estimate(q: Posterior, data: Dense) -> Estimate:
     """Posterior means or, for non-negative factors, the mode under the fitted scales.
 
     A truncated mean is positive where the truth is zero, and over many columns that bias adds up.

@@ -84,11 +84,11 @@ class BTDFit(Result):
 
     @cached_property
     def A(self) -> tuple[np.ndarray, ...]:
-        return self._by_term(self.estimate.A)
+        return tuple(self._columns[0][:, block] for block in partition_of(self.ranks).blocks)
 
     @cached_property
     def B(self) -> tuple[np.ndarray, ...]:
-        return self._by_term(self.estimate.B)
+        return tuple(self._columns[1][:, block] for block in partition_of(self.ranks).blocks)
 
     @cached_property
     def C(self) -> np.ndarray:
@@ -112,26 +112,26 @@ class BTDFit(Result):
 
     @property
     def noise(self) -> str:
-        return self.posterior.noise.name
+        return self.posterior.noise
 
     @property
     def noise_std(self) -> float:
         """The RMS of the entries' levels. For Student-t noise it is the scale of the bulk, without the outliers."""
-        return self.scale * float(np.sqrt(self.posterior.noise.variance.mean()))
+        return self.scale * float(np.sqrt(self.posterior.noise_variance.mean()))
 
     @property
     def slice_noise_std(self) -> np.ndarray:
-        return self.scale * np.sqrt(self.posterior.noise.variance.mean((0, 1))) * np.ones(self._shape[2])
+        return self.scale * np.sqrt(self.posterior.noise_variance.mean((0, 1))) * np.ones(self._shape[2])
 
     @property
     def dof(self) -> float | None:
         """The degrees of freedom of Student-t noise."""
-        return self.posterior.noise.dof
+        return self.posterior.tails.dof
 
     @property
     def weights(self) -> np.ndarray | None:
         """Under Student-t noise, how far each entry was trusted: about 1, near 0 for an outlier, 0 in a gap."""
-        weights = self.posterior.noise.weights
+        weights = self.posterior.tails.weights
         return None if weights is None else self._in_user_order(np.asarray(weights))
 
     @property
@@ -143,7 +143,7 @@ class BTDFit(Result):
     def noise_floor(self) -> float:
         """The strength of the faintest column that can be told from noise, after the prior's shrinkage."""
         limit = floors(*self._shape[:2])
-        noise = np.mean(1 / self.posterior.noise.variance) ** -0.5 * self.scale
+        noise = np.mean(1 / self.posterior.noise_variance) ** -0.5 * self.scale
         return float(noise * limit.singular_value[-1] * limit.share[-1] / np.sqrt(self._observed_share))
 
     @property
@@ -172,7 +172,7 @@ class BTDFit(Result):
         half = self._signal_variance()
         half *= normal_width(level) ** 2
         if predictive:
-            half += self.posterior.noise_width(level) ** 2 * self.posterior.noise.variance
+            half += self.posterior.tails.width(level) ** 2 * self.posterior.noise_variance
         np.multiply(np.sqrt(half, out=half), self.scale, out=half)
         return _around(
             self.reconstruct(), self._in_user_order(half), self.nonnegative is True and not predictive
@@ -286,9 +286,11 @@ class BTDFit(Result):
             variance[self.unseen.pixels] += self.unseen.variance
         return variance
 
-    def _by_term(self, factor: np.ndarray) -> tuple[np.ndarray, ...]:
-        roots = np.sqrt(self._lengths) * np.sqrt(self.scale)
-        return tuple(factor[:, block] * root for block, root in zip(partition_of(self.ranks).blocks, roots))
+    @cached_property
+    def _columns(self) -> tuple[np.ndarray, np.ndarray]:
+        """Those of every term's A, and of its B."""
+        roots = (np.sqrt(self._lengths) * np.sqrt(self.scale))[partition_of(self.ranks).term]
+        return self.estimate.A * roots, self.estimate.B * roots
 
     def _in_user_order(self, array: np.ndarray) -> np.ndarray:
         return np.moveaxis(array, 2, self.vector_mode)
@@ -299,8 +301,7 @@ class BTDFit(Result):
 
 
 def _around(centre: np.ndarray, half: np.ndarray, nonnegative: bool) -> Interval:
-    half = (
-        half * ((1 + 1j) / np.sqrt(2)) if np.iscomplexobj(centre) else half
-    )  # each part has half the variance
+    if np.iscomplexobj(centre):
+        half = half * ((1 + 1j) / np.sqrt(2))  # each part has half the variance
     low = centre - half
     return Interval(np.maximum(low, 0, out=low) if nonnegative else low, np.add(centre, half, out=half))

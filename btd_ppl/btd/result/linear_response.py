@@ -32,13 +32,8 @@ def linear_response_factors(q: Posterior, observed_share: float) -> tuple[np.nda
         return LinearOperator((size, size), lambda x: apply(x.reshape(shape)).ravel(), dtype=target.dtype)
 
     steps = int(np.clip(tuning.RESPONSE_WORK / (model.cost * draws), *tuning.RESPONSE_STEPS))
-    changes = cg(
-        operator(model.precision),
-        target.ravel(),
-        rtol=tuning.RESPONSE_TOLERANCE,
-        maxiter=steps,
-        M=operator(model.mean_field),
-    )[0]
+    A, M = operator(model.precision), operator(model.mean_field)
+    changes = cg(A, target.ravel(), rtol=tuning.RESPONSE_TOLERANCE, maxiter=steps, M=M)[0]
     return model.spread_over_mean_field(changes.reshape(shape))
 
 

@@ -11,17 +11,18 @@ import numpy as np
 from btd_ppl.btd.factors import BY_OPTION, FAMILIES
 from btd_ppl.btd.guide import btd_guide, draw_sites
 from btd_ppl.btd.noise import PIECES, Noise
+from btd_ppl.btd.noise.tails import Tails
 from btd_ppl.btd.posterior import Posterior, Relevance
 from btd_ppl.btd.priors import BTDPriors
-from btd_ppl.btd.result.belief import Belief, NewSlices, NoiseReport
+from btd_ppl.btd.result.belief import Belief, NewSlices
 from btd_ppl.btd.result.linear_response import linear_response_factors
 from btd_ppl.btd.result.new_slices import fit_new_slices
 from btd_ppl.core.intervals import normal_width
 from btd_ppl.core.records import Record, record, restore, values
 from btd_ppl.core.threads import one_blas_thread
+from btd_ppl.observations.dense import Dense
 from btd_ppl.observations.moments import vector_pairs
 from btd_ppl.observations.tensor import outer
-from btd_ppl.observations.view import Uncompressed
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,12 +43,19 @@ class MeanField(Belief):
             option for option, families in BY_OPTION.items() if families == tuple(map(type, self.q.factors))
         )
 
+    @property
+    def noise(self) -> str:
+        return self.q.noise.name
+
+    @property
+    def tails(self) -> Tails:
+        return self.q.noise.tails
+
     @cached_property
-    def noise(self) -> NoiseReport:
+    def noise_variance(self) -> np.ndarray:
         """1 / beta is a little high, as mean-field pays for rotations and scales as if they could fit noise."""
-        q, tails = self.q, self.q.noise.tails
-        variance = q.parts / q.beta * (1 - self._gauge_size / self._residual_size) * q.noise.variance
-        return NoiseReport(q.noise.name, variance, tails.dof, tails.weights)
+        q = self.q
+        return q.parts / q.beta * (1 - self._gauge_size / self._residual_size) * q.noise.variance
 
     def signal_variance(self) -> np.ndarray:
         """E|x|^2 - |E x|^2, times the sandwich factor."""
@@ -75,9 +83,6 @@ class MeanField(Belief):
         map_factor, vector_factor = (factor * q.noise.tails.sandwich_factor for factor in factors)
         return map_variance.clip(0) * map_factor[:, None, None], (vector_variance * vector_factor).clip(0, 1)
 
-    def noise_width(self, level: float) -> float:
-        return self.q.noise.tails.width(level)
-
     def noise_bounds(self, level: float) -> tuple[float, float]:
         """Fitted parameters use up entries, which mean-field forgets.
 
@@ -91,9 +96,9 @@ class MeanField(Belief):
         return math.exp(-spread - bias), math.exp(spread)
 
     def describe_noise(self, scale: float) -> list[str]:
-        return [piece.describe(scale * np.sqrt(self.noise.variance)) for piece in self.q.noise.pieces]
+        return [piece.describe(scale * np.sqrt(self.noise_variance)) for piece in self.q.noise.pieces]
 
-    def new_slices(self, data: Uncompressed) -> NewSlices:
+    def new_slices(self, data: Dense) -> NewSlices:
         return fit_new_slices(self.q, data, self.slice_counts > 0)
 
     def draw(self, n: int, rng: np.random.Generator, sites: Collection[str] | None) -> dict[str, np.ndarray]:

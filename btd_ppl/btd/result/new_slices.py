@@ -13,8 +13,8 @@ from btd_ppl.btd.solver.sweeps import update_vectors
 from btd_ppl.core import tuning
 from btd_ppl.core.ascent import Step, Work, ascend
 from btd_ppl.core.labels import Labels, is_labelled, require_same_coords
+from btd_ppl.observations.dense import Dense
 from btd_ppl.observations.intake import intake
-from btd_ppl.observations.view import Uncompressed
 
 
 def aligned(new_slices: Any, labels: Labels, mode: int) -> Any:
@@ -34,7 +34,7 @@ def aligned(new_slices: Any, labels: Labels, mode: int) -> Any:
     return array
 
 
-def fit_new_slices(q: Posterior, data: Uncompressed, fitted_slices: np.ndarray) -> NewSlices:
+def fit_new_slices(q: Posterior, data: Dense, fitted_slices: np.ndarray) -> NewSlices:
     """Alternate C and the new slices' weights, with the maps, the priors and every dof held."""
     from scipy.special import chdtri
 
@@ -49,7 +49,7 @@ def fit_new_slices(q: Posterior, data: Uncompressed, fitted_slices: np.ndarray) 
         return change <= tuning.NEW_SLICE_TOLERANCE * size
 
     levels = np.broadcast_to(1 / q.noise.precision_along(2)[:, 0], q.C.size)[fitted_slices]
-    data, K, counts = q.noise.view(data), data.shape[2], data.slice_counts
+    data, K, counts = q.noise.view(data), data.shape[2], data.counts[2]
     C = q.C.at(np.tile(np.abs(q.C.mean).mean(0), (K, 1)).astype(q.C.mean.dtype), K)
     start = replace(q, C=C, noise=Noise(tuple(piece.unfitted(piece.dof) for piece in q.noise.pieces)))
     new = ascend(start, sweep, settled, Work(tuning.NEW_SLICE_SWEEPS, math.inf)).state

@@ -97,5 +97,5 @@ def residuals(fit: BTDFit) -> Figure:
     def measured() -> np.ndarray:
         return np.moveaxis(fit._store.part(), 2, fit.vector_mode)
 
-    levels = np.moveaxis(fit.scale * np.sqrt(fit.posterior.noise.variance), 2, fit.vector_mode)
+    levels = np.moveaxis(fit.scale * np.sqrt(fit.posterior.noise_variance), 2, fit.vector_mode)
     return residual_figure(fit, fit.vector_mode, "slice", levels, fit.dof, measured)

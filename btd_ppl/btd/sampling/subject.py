@@ -8,7 +8,6 @@ import numpy as np
 import xarray as xr
 
 from btd_ppl.btd.noise import PIECES
-from btd_ppl.btd.result.conversions import side_by_side
 from btd_ppl.btd.sampling.alignment import FactorDraws, align
 from btd_ppl.checks.conversion import SAMPLE_DIMS, labelled_axes, units
 from btd_ppl.checks.products import lazy_product
@@ -94,13 +93,9 @@ class BTDSubject(Subject):
     def identify(self, draws: Arrays) -> xr.Dataset:
         fit, dims = self.fit, self.site_dims()
         A, B, C = (self._joined(draws[name]) for name in "ABC")
-        wanted = [self._padded(columns, 0) for columns in side_by_side(fit)]
-        factors, singular_values = align(
-            FactorDraws(A, B * fit.scale, C),
-            FactorDraws(wanted[0], wanted[1], fit.C),
-            self.ranks,
-            rotate=fit.nonnegative is not True,
-        )
+        wanted = FactorDraws(self._padded(fit._columns[0], 0), self._padded(fit._columns[1], 0), fit.C)
+        drawn = FactorDraws(A, B * fit.scale, C)
+        factors, singular_values = align(drawn, wanted, self.ranks, rotate=fit.nonnegative is not True)
         A, B, C = factors
         # The imaginary part of a number is the real part of -i times it.
         part = [np.outer([1, -1j], np.ones(len(self.term)))] if self.parts else []

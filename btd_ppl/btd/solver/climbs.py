@@ -18,7 +18,8 @@ from btd_ppl.btd.terms.scales import flat_scales, solved_scales
 from btd_ppl.btd.terms.term import Term
 from btd_ppl.core import tuning
 from btd_ppl.core.ascent import Ascent, Work, ascend
-from btd_ppl.observations.view import Observations, Uncompressed
+from btd_ppl.observations.dense import Dense
+from btd_ppl.observations.view import Observations
 
 Climb = Ascent[Posterior]
 
@@ -31,13 +32,9 @@ def seeded(
     families: Families = BY_OPTION[False],
 ) -> Posterior:
     """A posterior concentrated on the given terms and noise variance."""
-    I, J, _ = data.shape
-    A, B, C = (
-        family.at(
-            np.column_stack([np.empty((rows, 0), data.dtype), *(term[m] for term in terms)]), data.shape[m]
-        )
-        for m, (family, rows) in enumerate(zip(families, (I, J, data.depth)))
-    )
+    rows = (*data.shape[:2], data.depth)
+    means = (np.column_stack([np.empty((rows[m], 0), data.dtype), *(t[m] for t in terms)]) for m in range(3))
+    A, B, C = (family.at(mean, size) for family, mean, size in zip(families, means, data.shape))
     unset, ranks = Relevance(np.empty(0), np.empty(0)), tuple(term.rank for term in terms)
     q = Posterior(ranks, A, B, C, unset, unset, A.parts / variance, variance * data.count, noise or Noise())
     return flat_scales(q, data.count, 0)
@@ -84,7 +81,7 @@ def momentum(earlier: Posterior, q: Posterior) -> Posterior | None:
     return replace(q, C=C) if C else None
 
 
-def allowance(data: Uncompressed, noise: Noise) -> float:
+def allowance(data: Dense, noise: Noise) -> float:
     """The operations that a search may use. They grow with the data, so that a large clean tensor never meets them."""
     per_entry = tuning.WORK_PER_ROBUST_ENTRY if noise.tails.robust else data.work_per_entry
     return tuning.BASE_WORK + per_entry * math.prod(data.shape)

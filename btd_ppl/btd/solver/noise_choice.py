@@ -19,7 +19,7 @@ from btd_ppl.btd.terms.limits import Limits
 from btd_ppl.btd.terms.term import Term, terms_of
 from btd_ppl.core import tuning
 from btd_ppl.core.ascent import Stop, Work
-from btd_ppl.observations.view import Uncompressed
+from btd_ppl.observations.dense import Dense
 
 # The pieces that the default tries: what suggests each, and the dof from which a fitted one may be needless.
 # Outliers mimic uneven slices, so they go first.
@@ -33,7 +33,7 @@ SUSPECTS = (
 class NoiseChoice:
     """`evidence` gathers the best score of each noise model that is tried."""
 
-    data: Uncompressed
+    data: Dense
     limits: Limits
     rng: np.random.Generator
     evidence: dict[str, float] = field(default_factory=dict)
@@ -87,7 +87,7 @@ class NoiseChoice:
         data, start = noise.view(self.data), replace(start, noise=learnt)
         budget = budget.at_most(operations=share * allowance(data, noise))
         if start.is_white(data.count):
-            best = search(data, self.limits, budget, self.rng, terms_of(start), afresh)  # type: ignore[arg-type]
+            best = search(data, self.limits, budget, self.rng, terms_of(start), afresh)
             q, score, _ = vague_finish(best.state, data)  # frees C from the subspace
             best = replace(best, state=q, score=score)
         else:

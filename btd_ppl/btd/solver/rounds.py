@@ -18,11 +18,12 @@ from btd_ppl.btd.terms.pruning import column_strengths
 from btd_ppl.btd.terms.term import terms_of
 from btd_ppl.core import tuning
 from btd_ppl.core.ascent import Work
-from btd_ppl.observations.view import Errors, Uncompressed
+from btd_ppl.observations.dense import Dense
+from btd_ppl.observations.view import Errors
 
 
 def search_in_rounds(
-    start: Posterior, data: Uncompressed, limits: Limits, budget: Work, rng: np.random.Generator, afresh: bool
+    start: Posterior, data: Dense, limits: Limits, budget: Work, rng: np.random.Generator, afresh: bool
 ) -> Climb:
     """The best structure from `start` and, if `afresh`, from the data alone."""
 
@@ -52,7 +53,7 @@ def search_in_rounds(
     return best.versus(climb_evidence(best.state, data, limits, budget - best.work)).within(budget)
 
 
-def with_outliers_discounted(q: Posterior, data: Uncompressed) -> Posterior:
+def with_outliers_discounted(q: Posterior, data: Dense) -> Posterior:
     """Weigh the entries before a sweep lets outliers into the factors, by a level that they have not touched."""
     residuals, tails = Residuals.of(q, data), q.noise.get(Student)
     if residuals.seen.any() and (typical := np.median(residuals.squares[residuals.seen])):

@@ -25,7 +25,7 @@ LOCAL_MOVES: tuple[Move, ...] = (Moves.grow, Moves.remix, Moves.merge, Moves.ext
 def search(
     data: Dense, limits: Limits, budget: Work, rng: np.random.Generator, warm: list[Term], afresh: bool
 ) -> Climb:
-    """The best structure from the `warm` terms and, if `afresh`, from the data alone. Its score is on compressed data."""
+    """The best structure from the `warm` terms and, if `afresh`, from the data alone."""
     small = Compressed.of(data, limits.max_terms, rng)
     starts = list(unmixing_starts(small, limits)) if afresh else []
     if warm or not starts:
@@ -71,10 +71,7 @@ class StructureSearch:
                 if best.state is trial.state or budget.reached(best.work):
                     break
             moves = moves if best.state is before.state else self._moves(best)
-            if (
-                sorted(best.state.ranks) != sorted(before.state.ranks)
-                or best.score > before.score + tuning.ANOTHER_OPTIMUM
-            ):
+            if sorted(best.state.ranks) != sorted(before.state.ranks):
                 turn = kinds.index(kind) + 1
                 waiting = list(kinds[turn:] + kinds[:turn])
         return best

@@ -20,19 +20,19 @@ from btd_ppl.btd.terms.scales import flat_scales
 from btd_ppl.btd.terms.term import Term, terms_of
 from btd_ppl.core import tuning
 from btd_ppl.core.ascent import Stop, Work, ascend
-from btd_ppl.observations.view import Uncompressed
+from btd_ppl.observations.dense import Dense
 
 
 class Outcome(NamedTuple):
     """`data` is what the posterior refers to: the observations, divided once more by `rescaled`."""
 
     climb: Climb
-    data: Uncompressed
+    data: Dense
     noise_evidence: dict[str, float]
     rescaled: float = 1.0
 
 
-def solve(data: Uncompressed, warm: list[Term], options: Options, rng: np.random.Generator) -> Outcome:
+def solve(data: Dense, warm: list[Term], options: Options, rng: np.random.Generator) -> Outcome:
     if options.n_terms and not data.energy:
         raise ValueError("data is all zeros, so it has no terms; leave out ranks and n_terms")
     if (noise := options.named_noise) and noise.tails.robust and data.energy:
@@ -52,13 +52,10 @@ def solve(data: Uncompressed, warm: list[Term], options: Options, rng: np.random
     return outcome if seen is data else _uncropped(outcome, data, kept, options)
 
 
-def _uncropped(outcome: Outcome, data: Uncompressed, kept: list[np.ndarray], options: Options) -> Outcome:
+def _uncropped(outcome: Outcome, data: Dense, kept: list[np.ndarray], options: Options) -> Outcome:
     """Each unseen row starts as a copy of its neighbour, and one update of the factors gives it the prior."""
-    q, data, indices = (
-        outcome.climb.state,
-        data.divided(outcome.rescaled),
-        [(rows.cumsum() - 1).clip(0) for rows in kept],
-    )
+    q, data = outcome.climb.state, data.divided(outcome.rescaled)
+    indices = [(rows.cumsum() - 1).clip(0) for rows in kept]
     A, B, C = (factor.at(factor.mean[rows], len(rows)) for factor, rows in zip(q.factors, indices))
     q = replace(q, A=A, B=B, C=C, noise=Noise(tuple(piece.taken(indices) for piece in q.noise.pieces)))
     seen = q.noise.observe(data)
@@ -69,34 +66,24 @@ def _uncropped(outcome: Outcome, data: Uncompressed, kept: list[np.ndarray], opt
 
 
 def _solve_auto(
-    data: Uncompressed, warm: list[Term], options: Options, limits: Limits, rng: np.random.Generator
+    data: Dense, warm: list[Term], options: Options, limits: Limits, rng: np.random.Generator
 ) -> Outcome:
-    choice, budget = (
-        NoiseChoice(data, limits, rng),
-        Work(options.max_iter or math.inf, math.inf),
-    )
+    choice, budget = NoiseChoice(data, limits, rng), Work(options.max_iter or math.inf, math.inf)
     found = choice.run(options.named_noise, warm, budget)
     q, data, rescaled = on_robust_scale(found.state, found.state.noise.view(data))
-    limits = limits.at_most(math.inf, data.most_columns)
+    limits = replace(limits.at_most(math.inf, data.most_columns), fixed=bool(options.n_terms))
     most_terms = max(tuning.MOST_TERMS, (options.n_terms or options.max_terms or 0) + 1)
-    full = options.ranks is None and replace(limits, max_terms=most_terms).is_full(q.ranks)
+    if options.ranks is None and replace(limits, max_terms=most_terms).is_full(q.ranks):
+        found = replace(found, stop=Stop.SIZE_LIMIT)
     share = 1 if options.nonnegative or options.n_terms else tuning.FINAL_SHARE
-    left, limits = (
-        (budget - found.work).at_most(operations=share * allowance(data, q.noise)),
-        replace(limits, fixed=bool(options.n_terms)),
-    )
-    constrained = _constrained(q, data, options, limits, left, rng)
-    q = flat_scales(constrained.state, data.count)
-    best = found.then(constrained).then(
-        climb_elbo(q, data, limits, left - constrained.work, options.priors, options.tol)
-    )
-    stop = budget.reached(best.work) or (
-        Stop.SIZE_LIMIT if full else best.stop if found.stop == Stop.CONVERGED else found.stop
-    )
-    return Outcome(replace(best, stop=stop), data, choice.evidence, rescaled)
+    left = (budget - found.work).at_most(operations=share * allowance(data, q.noise))
+    held = _constrained(q, data, options, limits, left, rng)
+    last = held.then(climb_elbo(held.state, data, limits, left - held.work, options.priors, options.tol))
+    stop = budget.reached(found.work + last.work) or (last if found.stop == Stop.CONVERGED else found).stop
+    return Outcome(replace(found.then(last), stop=stop), data, choice.evidence, rescaled)
 
 
-def on_robust_scale(q: Posterior, data: Uncompressed) -> tuple[Posterior, Uncompressed, float]:
+def on_robust_scale(q: Posterior, data: Dense) -> tuple[Posterior, Dense, float]:
     """Divided by the weighted RMS, since a wild value must not set the scale that the priors refer to."""
     if not q.noise.tails.robust:
         return q, data, 1.0
@@ -106,7 +93,7 @@ def on_robust_scale(q: Posterior, data: Uncompressed) -> tuple[Posterior, Uncomp
 
 
 def _constrained(
-    q: Posterior, data: Uncompressed, options: Options, limits: Limits, budget: Work, rng: np.random.Generator
+    q: Posterior, data: Dense, options: Options, limits: Limits, budget: Work, rng: np.random.Generator
 ) -> Climb:
     """In line with what the user fixed: the ranks, their number, or the signs."""
     ranks = options.ranks or q.ranks + (1,) * ((options.n_terms or 0) - len(q.ranks))
@@ -121,7 +108,7 @@ def _constrained(
 
 
 def _solve_paper(
-    data: Uncompressed, warm: list[Term], options: Options, limits: Limits, rng: np.random.Generator
+    data: Dense, warm: list[Term], options: Options, limits: Limits, rng: np.random.Generator
 ) -> Outcome:
     """Table I: sweep from a random over-complete start, then keep the columns of non-negligible energy."""
     noise = options.named_noise or Noise()

@@ -9,8 +9,8 @@ import numpy as np
 from btd_ppl.btd.posterior import Posterior
 from btd_ppl.btd.terms.term import is_local
 from btd_ppl.core import tuning
+from btd_ppl.observations.dense import Dense
 from btd_ppl.observations.tensor import outer
-from btd_ppl.observations.view import Uncompressed
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +23,7 @@ class Residuals:
     zero_share: float
 
     @classmethod
-    def of(cls, q: Posterior, data: Uncompressed) -> Self:
+    def of(cls, q: Posterior, data: Dense) -> Self:
         I, J, K = data.shape
         thinning = max(1.0, I * J / max(tuning.SAMPLE_ENTRIES // K, tuning.FEWEST_FIBRES))
         step = max(1, min(round(math.sqrt(thinning * I / J)), int(thinning)))
@@ -65,10 +65,15 @@ class Residuals:
         return bool(excess > max(tuning.SMALLEST_KURTOSIS, tuning.SIGMAS * math.sqrt(24 / sizes.sum())))
 
 
-def plainly_uneven(data: Uncompressed) -> bool:
-    """Whether the slices' noise differs so much that a Gaussian fit would only waste work on it."""
-    if (variances := data.unexplained_by_other_slices()) is None:
+def plainly_uneven(data: Dense) -> bool:
+    """Whether the slices' noise differs so much that a Gaussian fit would only waste work on it.
+
+    A slice's residual when regressed on the rest measures its noise with no model.
+    """
+    I, J, K = data.shape
+    if data.gram is None or not tuning.FEWEST_REGRESSORS < K < I * J / 2:
         return False
+    variances = 1 / np.linalg.inv(data.gram + tuning.RESOLUTION * data.energy / K * np.eye(K)).diagonal().real
     low, high = np.quantile(np.log(variances), [0.1, 0.9], method="lower")
     return bool(high - low > tuning.PLAIN_SPREAD)
 

@@ -18,18 +18,25 @@ def unmixing_starts(data: Compressed, limits: Limits) -> Iterator[tuple[list[Ter
     """Terms and a noise sd, for each reading of the vector mode's spectrum that the data leave open."""
     scree, slices = data.scree, data.slices[: limits.max_terms]
     floor = tuning.RESOLUTION * data.energy / data.count
-    if scree.live <= len(data.slices):
-        # Even the weakest direction may be signal, and then only low rank can tell the noise level.
-        weakest = Scree.of_matrix(data.slices[scree.live - 1])
-        doubtful = scree.live - scree.rank <= tuning.SPARE_DIRECTIONS
-        if doubtful or weakest.rank or scree.is_singular or weakest.is_singular:
-            std = _noise_by_unmixing(data.slices[: scree.live], floor)
-            yield unmixed_terms(slices[: scree.live], std, limits), std
-            if doubtful:
-                return
+    if may_all_be_signal(data):
+        std = _noise_by_unmixing(data.slices[: scree.live], floor)
+        yield unmixed_terms(slices[: scree.live], std, limits), std
+        if scree.live - scree.rank <= tuning.SPARE_DIRECTIONS:
+            return
     if count := max(scree.rank, limits.min_terms):
         std = math.sqrt(max(scree.variance, floor))
         yield unmixed_terms(slices[:count], std, limits), std
+
+
+def may_all_be_signal(data: Compressed) -> bool:
+    """Whether even the weakest direction may be signal. Then only low rank can tell the noise level."""
+    if (scree := data.scree).live > len(data.slices):
+        return False
+    weakest, doubtful = (
+        Scree.of_matrix(data.slices[scree.live - 1]),
+        scree.live - scree.rank <= tuning.SPARE_DIRECTIONS,
+    )
+    return bool(doubtful or weakest.rank or scree.is_singular or weakest.is_singular)
 
 
 def unmixed_terms(slices: np.ndarray, std: float, limits: Limits, W: np.ndarray | None = None) -> list[Term]:
@@ -149,15 +156,8 @@ def _shrunk(slices: np.ndarray, std: float) -> tuple[np.ndarray, np.ndarray, np.
             continue
         basis, detected, clean = _span(view, std)
         affordable = int((tuning.UNMIXING_WORK / R**2) ** (1 / 3))
-        bases.append(
-            basis[
-                :,
-                : max(
-                    tuning.SMALL_SIDE,
-                    min(detected + tuning.SPARE_SIDE if clean else tuning.FADING_SIDE * detected, affordable),
-                ),
-            ]
-        )
+        wanted = detected + tuning.SPARE_SIDE if clean else tuning.FADING_SIDE * detected
+        bases.append(basis[:, : max(tuning.SMALL_SIDE, min(wanted, affordable))])
     left, right = bases
     return adjoint(left) @ slices @ right.conj(), left, right
 

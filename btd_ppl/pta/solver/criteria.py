@@ -28,11 +28,8 @@ def curves(samples: Samples, factors: Factors, mode: int) -> dict[str, np.ndarra
     rank, m = factors.ranks[mode], samples.dof
     if not rank:
         return dict.fromkeys(CRITERIA, np.zeros(0))
-    last = min(
-        rank + max(rank, tuning.CURVE_SPARE_RANKS),
-        samples.store.shape[mode + 1],
-        fibre_count(m, factors.ranks, mode),
-    )
+    most = min(samples.store.shape[mode + 1], fibre_count(m, factors.ranks, mode))
+    last = min(rank + max(rank, tuning.CURVE_SPARE_RANKS), most)
     wide = resized(samples, factors, swap(factors.ranks, mode, max(last, rank)))
     E = samples.energies(wide.directions)
     W = wide.loadings[mode]  # only the strengths matter from here on

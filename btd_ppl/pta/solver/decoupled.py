@@ -37,14 +37,11 @@ class Decoupled:
         return Factors.along(_bases(self.spectra, self.ranks), strengths, self.noise)
 
 
-def ppca_deviance(
-    variances: np.ndarray, fibres: int, band: tuple[float, float] = (tuning.PTA_NOISE_FLOOR, np.inf)
-) -> np.ndarray:
-    """-2 times eq. (7) at its maximum, for each rank from 0 to l, with the noise variance kept in `band`."""
+def ppca_deviance(variances: np.ndarray, fibres: int, known_noise: float | None = None) -> np.ndarray:
+    """-2 times eq. (7) at its maximum, for each rank from 0 to l."""
     size = len(variances)
-    tails = np.append(np.cumsum(variances[::-1])[::-1], 0)
-    rank = np.arange(size + 1)
-    noise = np.clip(tails / np.maximum(size - rank, 1), *band)
+    tails, rank = np.append(np.cumsum(variances[::-1])[::-1], 0), np.arange(size + 1)
+    noise = known_noise or np.maximum(tails / np.maximum(size - rank, 1), tuning.PTA_NOISE_FLOOR)
     active = np.minimum(rank, np.searchsorted(-variances, -noise))  # a kept variance below the noise is noise
     heads = np.append(0, np.cumsum(np.log(np.maximum(variances, tuning.PTA_NOISE_FLOOR)) + 1))
     return fibres * (heads[active] + (size - active) * np.log(noise) + tails[active] / noise)
@@ -93,8 +90,8 @@ def fit_paper(samples: Samples, criterion: str, caps: Ranks, fixed: bool) -> Sol
     return Solution(factors, explained, criteria, replace(found, trace=(-factors.objective,)))
 
 
-def banded_start(samples: Samples, criterion: str, caps: Ranks, fixed: bool) -> Decoupled:
-    """The decoupled fit with each mode's noise held near one shared level, so that a mode may have full rank.
+def shared_noise_start(samples: Samples, criterion: str, caps: Ranks, fixed: bool) -> Decoupled:
+    """The decoupled fit with each mode's noise held at one shared level, so that a mode may have full rank.
 
     All modes are updated from one pass over the data, until the ranks repeat.
     """
@@ -105,7 +102,7 @@ def banded_start(samples: Samples, criterion: str, caps: Ranks, fixed: bool) -> 
     fibres = [fibre_count(samples.dof, ranks, d) for d in modes]
     noise = min(map(_unfolding_noise, spectra, fibres))
     while True:
-        chosen = [_banded_rank(*each, noise, criterion) for each in zip(spectra, fibres, caps)]
+        chosen = [_rank_above(*each, noise, criterion) for each in zip(spectra, fibres, caps)]
         ranks = caps if fixed else clip_to_fibres(samples.dof, chosen)
         if (
             ranks in tried
@@ -145,9 +142,9 @@ def _bases(spectra: Sequence[Eigensystem], ranks: Ranks) -> list[np.ndarray]:
     return [spectrum.leading(rank) for spectrum, rank in zip(spectra, ranks)]
 
 
-def _banded_rank(spectrum: Eigensystem, fibres: int, cap: int, noise: float, criterion: str) -> int:
+def _rank_above(spectrum: Eigensystem, fibres: int, cap: int, noise: float, criterion: str) -> int:
     size = len(spectrum.values)
-    curve = ppca_deviance(spectrum.values / fibres, fibres, (noise, tuning.NOISE_BAND * noise))
+    curve = ppca_deviance(spectrum.values / fibres, fibres, noise)
     curve += price(criterion, fibres) * free_loadings(size, np.arange(size + 1))
     return 1 + int(curve[1 : min(cap, fibres) + 1].argmin())
 

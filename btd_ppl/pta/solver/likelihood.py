@@ -57,9 +57,8 @@ def strength_step(
     """Multiply one mode's strengths by the ratio of the gradient's two parts, as in Itakura-Saito factorisation."""
     G = outer(strengths)
     kept = G / (G + noise)
-    return np.maximum(
-        strengths[mode] * marginal(kept * variances / (G + noise), mode) / marginal(kept, mode), tuning.FADED
-    )
+    ratio = marginal(kept * variances / (G + noise), mode) / marginal(kept, mode)
+    return np.maximum(strengths[mode] * ratio, tuning.FADED)
 
 
 def resized(samples: Samples, factors: Factors, ranks: Ranks) -> Factors:
@@ -86,6 +85,5 @@ def spare_directions(
     directions = np.linalg.qr(np.hstack([basis, U[:, :count]]))[0][:, rank:]
     h = factors.others(mode)
     noise = factors.noise * h.sum()
-    return directions, np.maximum(
-        singular[:count] ** 2 / samples.dof - noise, tuning.FAINTEST_START * noise
-    ) / (h**2).sum()
+    excess = np.maximum(singular[:count] ** 2 / samples.dof - noise, tuning.FAINTEST_START * noise)
+    return directions, excess / (h**2).sum()

@@ -13,7 +13,7 @@ from btd_ppl.core import tuning
 from btd_ppl.core.ascent import Ascent, Step, Stop, Work, ascend
 from btd_ppl.pta.factors import Factors, Ranks, clip_to_fibres, feasible, free_loadings, swap
 from btd_ppl.pta.solver.compression import Outlook, widths
-from btd_ppl.pta.solver.decoupled import banded_start
+from btd_ppl.pta.solver.decoupled import shared_noise_start
 from btd_ppl.pta.solver.solution import Solver
 
 Found = Ascent[Factors]
@@ -34,7 +34,7 @@ class RankSearch:
         samples, complete = solver.samples, solver.as_complete(solver.empty())[0]
         if not complete.energy or not any(self.caps):
             return solver, _noise_alone(solver), None
-        start = banded_start(complete, solver.criterion, self.caps, self.fixed)
+        start = shared_noise_start(complete, solver.criterion, self.caps, self.fixed)
         budget = Work(tuning.PTA_SWEEPS, max(tuning.PTA_WORK_PER_ENTRY * samples.size, tuning.PTA_LEAST_WORK))
         factors, spectra, settled = start.factors(), list(start.spectra), None
         found = Ascent(factors, -math.inf)
@@ -72,13 +72,12 @@ class RankSearch:
         return best.within(budget) if best.stop == Stop.CONVERGED else best
 
     def _move(self, solver: Solver, start: Found, tried: set[Ranks], budget: Work) -> Found:
-        """The first neighbour that scores better, followed in doubling strides while that pays; or else the start."""
+        """The first neighbour that scores better, followed in its direction while that pays; or else the start."""
         dof, best = solver.samples.dof, start
         for direction in _directions(dof, start.state.ranks):
-            stride = 1
             while not budget.reached(best.work):
                 steps = zip(best.state.ranks, direction, self.caps)
-                ranks = tuple(min(rank + stride * step, cap) for rank, step, cap in steps)
+                ranks = tuple(min(rank + step, cap) for rank, step, cap in steps)
                 if ranks in tried or not feasible(dof, ranks, self.caps):
                     break
                 tried.add(ranks)
@@ -90,10 +89,7 @@ class RankSearch:
                 if _criterion(solver, trial.state) >= target:
                     best = trial.then(best)
                     break
-                best, stride = (
-                    _continued(best, replace(trial, trace=(trial.score,))),
-                    tuning.PTA_STRIDE * stride,
-                )
+                best = _continued(best, replace(trial, trace=(trial.score,)))
             if best.state is not start.state:
                 break
         return best
