@@ -29,6 +29,14 @@ def with_uneven_noise(simulation, fold=30):
     return simulation.signal + slice_levels(simulation, fold) * noise
 
 
+def with_uneven_pixels(simulation, fold=5):
+    """The data, and each pixel's noise level: it rises along the rows and falls along the columns."""
+    I, J, _ = simulation.data.shape
+    levels = np.outer(np.geomspace(1, fold, I), np.geomspace(fold, 1, J))[:, :, None]
+    levels /= np.sqrt(np.mean(levels**2))
+    return simulation.signal + levels * (simulation.data - simulation.signal), levels * simulation.noise_std
+
+
 def sparse_nonnegative(shape=(20, 20, 15), ranks=(3, 2, 2), snr_db=15, seed=0):
     rng = np.random.default_rng(seed)
 
@@ -52,6 +60,11 @@ CASES = {
     "plain": (REAL.data, {}),
     "gaps": (with_gaps(REAL.data), {}),
     "slices": (with_uneven_noise(REAL, 5), {"noise": "slices"}),
+    "rows": (with_uneven_pixels(REAL)[0], {"noise": "rows"}),
+    "every level, gaps": (
+        with_gaps(with_uneven_pixels(COMPLEX)[0]),
+        {"noise": "slices+rows+columns+student"},
+    ),
     "student": (with_spikes(REAL), {"noise": "student"}),
     "complex": (COMPLEX.data, {}),
     "complex, everything": (with_gaps(with_spikes(COMPLEX), seed=1), {"noise": "slices+student"}),

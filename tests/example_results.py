@@ -76,6 +76,7 @@ RECIPES = {
         labelled(block_terms()).transpose("wavelength", ...), vector_mode="wavelength"
     ),
     "btd-messy": lambda: btd_ppl.fit_btd(messy(), noise="slices+student", ranks=(2, 1)),
+    "btd-levels": lambda: btd_ppl.fit_btd(labelled(block_terms()), noise="rows+columns", vector_mode="site"),
     "btd-complex": lambda: btd_ppl.fit_btd(block_terms(complex_valued=True), vector_mode=2),
     "btd-nonnegative": lambda: btd_ppl.fit_btd(block_terms() + 9, nonnegative="C", ranks=(2, 1), max_iter=20),
     "btd-all-nonnegative": lambda: btd_ppl.fit_btd(POSITIVE.data, nonnegative=True),

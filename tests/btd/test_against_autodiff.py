@@ -91,7 +91,8 @@ def analytic_elbo(p, fit, values):
 @pytest.mark.parametrize(
     ("case", "priors"), [*((case, INFORMATIVE) for case in CASES), ("gaps", BTDPriors())]
 )
-def test_the_gradient_vanishes_at_convergence(case, priors):
+def test_the_gradient_vanishes_at_convergence(case, priors, monkeypatch):
+    monkeypatch.setattr("btd_ppl.core.tuning.BASE_WORK", 1e13)
     values, options = CASES[case]
     fit = fit_btd(values, **{"noise": "gaussian"} | options, priors=priors, tol=1e-12)
     at_a_limit = [piece.keyword for piece in fit.posterior.q.noise.pieces if piece.dof in piece.dof_range]

@@ -79,6 +79,12 @@ def slices(rng):
     return signal + np.geomspace(0.1, 1, 6) * rng.standard_normal(signal.shape), {"noise": "slices"}
 
 
+def rows(rng):
+    signal = simulate_btd((6, 9, 9), (2, 1), seed=rng).signal
+    noise = np.geomspace(0.1, 1, 6)[:, None, None] * rng.standard_normal(signal.shape)
+    return signal + noise, {"noise": "rows"}
+
+
 def student(rng):
     signal = simulate_btd((8, 8, 6), (2, 1), seed=rng).signal
     return signal + 0.2 * rng.standard_t(3, signal.shape), {"noise": "student"}
@@ -93,7 +99,7 @@ def nonnegative(rng):
     return signal + 0.3 * rng.standard_normal(signal.shape), {"nonnegative": True}
 
 
-@pytest.mark.parametrize("case", [gaps, slices, student, complex_values, nonnegative])
+@pytest.mark.parametrize("case", [gaps, slices, rows, student, complex_values, nonnegative])
 def test_each_observation_model_agrees_with_nuts(case):
     data, options = case(np.random.default_rng(0))
     fit = fit_btd(data, **options)

@@ -64,6 +64,7 @@ check(truth.data, 0)
 check(truth.data, 1, strategy="paper", max_terms=3, max_rank=4, max_iter=30)
 assert len(programs) <= 9, "sweeps and pruning must not bring new shapes"
 check(with_gaps(with_spikes(truth), seed=1), 0)
+check(with_uneven_noise(truth).transpose(2, 0, 1), 0, noise="rows")
 dead = truth.data * (np.arange(480).reshape(24, 20, 1) != 77)
 assert check(dead, 1).slice_counts.tolist() == [479] * 48
 if not sys.argv[1:]:

@@ -7,7 +7,7 @@ from typing import Any, Self, cast
 
 import numpy as np
 
-from btd_ppl.btd.noise.levels import SliceLevels
+from btd_ppl.btd.noise.levels import ColumnLevels, RowLevels, SliceLevels
 from btd_ppl.btd.noise.piece import Piece
 from btd_ppl.btd.noise.tails import NORMAL, Student, Tails
 from btd_ppl.observations.dense import Dense
@@ -15,7 +15,7 @@ from btd_ppl.observations.view import Errors
 from btd_ppl.observations.weighted import by_entry
 
 # In the order of their updates and names. The slices come first, as their errors are summed under the others' weights.
-PIECES: tuple[type[Piece], ...] = (SliceLevels, Student)
+PIECES: tuple[type[Piece], ...] = (SliceLevels, RowLevels, ColumnLevels, Student)
 
 
 @dataclass(frozen=True, eq=False)

@@ -29,7 +29,7 @@ from btd_ppl.observations.moments import partition_of
 from btd_ppl.observations.observe import observe
 from btd_ppl.observations.store import Store
 from btd_ppl.observations.tensor import outer
-from btd_ppl.results import Result
+from btd_ppl.results import Result, in_place
 
 if TYPE_CHECKING:
     from btd_ppl.checks.subject import Subject
@@ -121,7 +121,16 @@ class BTDFit(Result):
 
     @property
     def slice_noise_std(self) -> np.ndarray:
-        return self.scale * np.sqrt(self.posterior.noise_variance.mean((0, 1))) * np.ones(self._shape[2])
+        return self.noise_std_by_axis[self.vector_mode]
+
+    @property
+    def noise_std_by_axis(self) -> tuple[np.ndarray, ...]:
+        """For each axis of the data, the RMS noise level at each of its indices."""
+        variance, others = self.posterior.noise_variance, ((1, 2), (0, 2), (0, 1))
+        levels = [
+            self.scale * np.sqrt(variance.mean(rest)) * np.ones(n) for rest, n in zip(others, self._shape)
+        ]
+        return tuple(in_place(levels, self.vector_mode))
 
     @property
     def dof(self) -> float | None:

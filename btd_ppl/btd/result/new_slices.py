@@ -35,12 +35,12 @@ def aligned(new_slices: Any, labels: Labels, mode: int) -> Any:
 
 
 def fit_new_slices(q: Posterior, data: Dense, fitted_slices: np.ndarray) -> NewSlices:
-    """Alternate C and the new slices' weights, with the maps, the priors and every dof held."""
+    """Alternate C and the new slices' weights, with the maps, the priors, every dof and the other weights held."""
     from scipy.special import chdtri
 
     def sweep(q: Posterior) -> Step[Posterior]:
         errors, noise = update_vectors(q, q.noise.observe(data)), q.noise
-        for piece in q.noise.pieces:
+        for piece in varying:
             noise = noise.having(type(piece), piece.reweighed(errors, noise.weights_beside(piece), q.beta))
         return Step(replace(q, C=errors.C, noise=noise))
 
@@ -48,10 +48,12 @@ def fit_new_slices(q: Posterior, data: Dense, fitted_slices: np.ndarray) -> NewS
         change, size = (np.abs(x).max(initial=0) for x in (q.C.mean - before.C.mean, q.C.mean))
         return change <= tuning.NEW_SLICE_TOLERANCE * size
 
+    varying = [piece for piece in q.noise.pieces if 2 in piece.axes]
     levels = np.broadcast_to(1 / q.noise.precision_along(2)[:, 0], q.C.size)[fitted_slices]
     data, K, counts = q.noise.view(data), data.shape[2], data.counts[2]
     C = q.C.at(np.tile(np.abs(q.C.mean).mean(0), (K, 1)).astype(q.C.mean.dtype), K)
-    start = replace(q, C=C, noise=Noise(tuple(piece.unfitted(piece.dof) for piece in q.noise.pieces)))
+    pieces = tuple(piece.unfitted(piece.dof) if piece in varying else piece for piece in q.noise.pieces)
+    start = replace(q, C=C, noise=Noise(pieces))
     new = ascend(start, sweep, settled, Work(tuning.NEW_SLICE_SWEEPS, math.inf)).state
     errors, efficiency = new.noise.tails.slice_errors(update_vectors(new, new.noise.observe(data)))
     sizes = q.parts * np.maximum(counts, 1)
