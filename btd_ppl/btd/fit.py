@@ -52,8 +52,8 @@ def fit_btd(
         max_terms: A cap on the number of terms.
         max_rank: A cap on each term's rank.
         vector_mode: The axis of the vectors c_r, by number or by name. The other two hold the maps.
-        noise: "gaussian", "slices" (a level for each slice), "student" (outliers), "slices+student",
-            or "auto" to choose by the evidence.
+        noise: "auto" to choose by the evidence, "gaussian", or a sum of pieces such as "slices+student":
+            "slices", "rows" or "columns" for a level at each index of that axis, and "student" for outliers.
         nonnegative: True for non-negative A, B and C, or "C" for the vectors alone.
         priors: The hyperparameters, for data scaled to unit RMS.
         strategy: "auto", or "paper" for Table I from a random over-complete start.

@@ -54,12 +54,12 @@ def _cautions(fit: "BTDFit") -> list[str]:
             "so their intervals are widened to the errors of a trial."
         )
     names = [name for axis, name in enumerate(fit.labels.dims) if axis != fit.vector_mode]
-    for name, factor in zip(names, (fit.estimate.A, fit.estimate.B)):
+    for name, piece, factor in zip(names, ("rows", "columns"), (fit.estimate.A, fit.estimate.B)):
         peaks = np.bincount(np.abs(factor).argmax(0)[is_local(factor)], minlength=1)
-        if peaks.max() >= 3:
+        if peaks.max() >= 3 and piece not in fit.noise:
             cautions.append(
                 f"{peaks.max()} columns live at index {peaks.argmax()} of {name}. If that is only noisier than the "
-                f"rest, set it to NaN, rescale it, or make {name} the vector mode."
+                f'rest, pass noise="{piece}".'
             )
     return cautions
 
