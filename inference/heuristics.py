@@ -16,7 +16,17 @@ import numpy as np
 import synthetic as make
 from tensorly.datasets import load_covid19_serology, load_indian_pines
 
-from btd_ppl import BTDPriors, fit_btd, fit_pta, match_terms, simulate_pta, simulate_scene, unmix
+from btd_ppl import (
+    BTDPriors,
+    fit_btd,
+    fit_pta,
+    match_terms,
+    separate,
+    simulate_pta,
+    simulate_recording,
+    simulate_scene,
+    unmix,
+)
 from btd_ppl.btd.solver import search
 from btd_ppl.btd.terms import pruning
 from btd_ppl.core import tuning
@@ -125,6 +135,10 @@ def mostly_zeros(seed):
     return fit_btd(np.where(truth.signal > 0, truth.data, 0), max_terms=4).noise_std > 0.01 * truth.noise_std
 
 
+def signals(seed):
+    return separate(simulate_recording((400, 4), seed=seed).data).n_terms
+
+
 def pta_ranks(n, shape, ranks, snr_db, hidden=0.0):
     def problem(seed):
         truth = simulate_pta(n, shape, ranks, snr_db, seed)
@@ -204,6 +218,13 @@ HEURISTICS = {
     "Merging many at once": Heuristic(
         {"SURE_MERGE": 0}, structure(plain((20, 20, 8), (4, 4, 3, 3, 2, 2, 1, 1), 25)), (0,), True
     ),
+    "Giving up failing moves": Heuristic({"PATIENCE": math.inf}, signals, (4,), True),
+    "Regressing slices on each other": Heuristic(
+        {"btd.solver.rounds.with_regressed_levels": lambda *same: same},
+        structure(plain((30, 30, 30), (8, 6, 5, 4, 3), 10), make.uneven),
+        (0,),
+        True,
+    ),
     "Giving up slow trials": Heuristic({"CATCH_UP_SWEEPS": 1e99}, structure(FULL), (0, 1, 2), True),
     "Momentum": Heuristic({"btd.solver.climbs.momentum": None}, CAPPED, (15, 5)),
     "Rotation": Heuristic({"btd.solver.sweeps.rotated_freely": unchanged}, SPARSE, (3, 10, 11), True),
@@ -216,7 +237,6 @@ HEURISTICS = {
         {"STRICT_QUANTILE": tuning.TRACY_WIDOM_QUANTILE}, structure(make.fading), (19,)
     ),
     "Credit for weak columns": Heuristic({"btd.solver.sweeps.credit": lambda _: 0}, structure(FULL), (1, 17)),
-    "Pruning before sweeps settle": Heuristic({"PRUNING_PERIOD": 10**6}, denoising, (1,)),
     "Cropping unseen rows": Heuristic(
         {"observations.weighted.Weighted.cropped": Dense.cropped}, padded, (0,)
     ),

@@ -1,6 +1,7 @@
 """The variational posterior: everything that the updates read and write."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -82,7 +83,7 @@ class Posterior:
         """g_r = sum_n s_n E[|a_n|^2 + |b_n|^2] + E|c_r|^2, which beta zeta_r multiplies in the factors' priors."""
         return (self.s.mean * (self.A.energy + self.B.energy)) @ self.partition.members + self.C.energy
 
-    @property
+    @cached_property
     def misfit(self) -> float:
         """`error` without the posterior's spread: the reconstruction's residual, if the noise `is_white`."""
         means, seconds = [M.mean.conj().T @ M.mean for M in self.factors], [M.gram for M in self.factors]

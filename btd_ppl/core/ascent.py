@@ -87,13 +87,13 @@ def ascend(
     Args:
         settled: Whether a sweep from one state to another, with this gain, ends the ascent.
         outpaced: Whether a trial at this score and gain should be given up.
-        prune: The state less its dead parts, or the same object. It is told when it may be strict.
+        prune: The state less its dead parts, or the same object. It is told whether the sweeps have settled.
         extrapolate: A state ahead of the last two, or None. A sweep that this spoils is done again without it.
     """
-    work, earlier, done, run, gain = Work(), state, 0, 0, math.inf
+    work, earlier, run, gain = Work(), state, 0, math.inf
     trace = [score] if math.isfinite(score) else []
     while True:
-        step, done = None, done + 1
+        step = None
         if extrapolate and run >= 2:
             if (ahead := extrapolate(earlier, state)) is not None:
                 step = sweep(ahead)
@@ -110,7 +110,7 @@ def ascend(
         progress.tick(state)
         slow, limit = settled(earlier, state, gain), budget.reached(work)
         if prune and limit != Stop.MAX_ITER:
-            pruned = prune(state, slow or done % tuning.PRUNING_PERIOD == 0)
+            pruned = prune(state, slow)
             if pruned is not state:
                 state, score, trace = pruned, -math.inf, []
                 continue

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -60,7 +59,7 @@ class Errors:
         floor = tuning.RESOLUTION * data.slice_energy.sum() * data.counts[2] / data.count
         return np.maximum(data.slice_energy + change / data.slice_weights, floor)
 
-    @cached_property
+    @property
     def by_entry(self) -> Any:
         """Unweighted, and zero in the gaps. Only `Weighted` observations have them."""
         data, maps, values = self.data, self.maps, self.data.tensor.array

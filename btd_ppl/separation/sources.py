@@ -6,6 +6,7 @@ by tests that count each sample once.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations
 from typing import Self
 
@@ -24,7 +25,7 @@ class HankelTerm:
     matrix: np.ndarray
     vector: np.ndarray
 
-    @property
+    @cached_property
     def energy(self) -> float:
         return float(np.linalg.norm(self.matrix) ** 2)
 

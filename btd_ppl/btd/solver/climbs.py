@@ -63,10 +63,10 @@ def climb_evidence(
 def climb_elbo(
     q: Posterior, data: Observations, limits: Limits, budget: Work, priors: BTDPriors, tol: float
 ) -> Climb:
-    q = solved_scales(q, data.count, priors)
+    q = solved_scales(q, data.count, priors, tol)
     return ascend(
         q,
-        partial(exact_sweep, data=data, priors=priors),
+        partial(exact_sweep, data=data, priors=priors, tol=tol),
         partial(_gains_little, tol),
         budget,
         score=elbo(q, data.count, priors),

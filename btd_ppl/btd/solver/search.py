@@ -1,6 +1,7 @@
 """Find the number of terms and their ranks: start, sweep, and keep each move that raises the evidence."""
 
 import math
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -62,7 +63,7 @@ class StructureSearch:
 
     def _improved(self, best: Climb, kinds: tuple[Move, ...], budget: Work) -> Climb:
         """Go round the kinds of move until none changes the structure."""
-        moves, waiting = self._moves(best), list(kinds)
+        moves, waiting, in_vain = self._moves(best), list(kinds), Counter[Move]()
         while waiting:
             kind, before = waiting.pop(0), best
             for terms in () if budget.reached(best.work) else kind(moves):
@@ -70,10 +71,11 @@ class StructureSearch:
                 best = best.versus(trial, tuning.WORTHWHILE)
                 if best.state is trial.state or budget.reached(best.work):
                     break
+            in_vain[kind] += best is not before
             moves = moves if best.state is before.state else self._moves(best)
             if sorted(best.state.ranks) != sorted(before.state.ranks):
-                turn = kinds.index(kind) + 1
-                waiting = list(kinds[turn:] + kinds[:turn])
+                turn, in_vain[kind] = kinds.index(kind) + 1, 0
+                waiting = [each for each in kinds[turn:] + kinds[:turn] if in_vain[each] < tuning.PATIENCE]
         return best
 
     def _moves(self, best: Climb) -> Moves:

@@ -25,11 +25,11 @@ def vague_finish(q: Posterior, seen: Observations) -> Step[Posterior]:
     return Step(q, evidence(q, seen.count) + credit(q), _cost(q, seen))
 
 
-def exact_sweep(q: Posterior, data: Observations, priors: BTDPriors) -> Step[Posterior]:
+def exact_sweep(q: Posterior, data: Observations, priors: BTDPriors, tol: float) -> Step[Posterior]:
     """Under the user's priors, scored by the ELBO."""
     seen = q.noise.observe(data)
     q = update_vectors_and_noise(rotated_under_scales(update_maps(q, seen)), seen)
-    q = solved_scales(q, data.count, priors)
+    q = solved_scales(q, data.count, priors, tol)
     return Step(q, elbo(q, data.count, priors), _cost(q, data))
 
 

@@ -65,15 +65,20 @@ class Residuals:
         return bool(excess > max(tuning.SMALLEST_KURTOSIS, tuning.SIGMAS * math.sqrt(24 / sizes.sum())))
 
 
-def plainly_uneven(data: Dense) -> bool:
-    """Whether the slices' noise differs so much that a Gaussian fit would only waste work on it.
-
-    A slice's residual when regressed on the rest measures its noise with no model.
-    """
+def regressed_variances(data: Dense) -> np.ndarray | None:
+    """A slice's residual when regressed on the rest measures its noise with no model, if there are enough of them."""
     I, J, K = data.shape
-    if data.gram is None or not tuning.FEWEST_REGRESSORS < K < I * J / 2:
+    if data.gram is None or not data.energy or not tuning.FEWEST_REGRESSORS < K < I * J / 2:
+        return None
+    ridge = tuning.RESOLUTION * data.slice_energy.mean() * np.eye(K)
+    variances = 1 / np.linalg.inv(data.gram + ridge).diagonal().real
+    return np.maximum(variances, tuning.QUIETEST_LEVEL * np.median(variances))
+
+
+def plainly_uneven(data: Dense) -> bool:
+    """Whether the slices' noise differs so much that a Gaussian fit would only waste work on it."""
+    if (variances := regressed_variances(data)) is None:
         return False
-    variances = 1 / np.linalg.inv(data.gram + tuning.RESOLUTION * data.energy / K * np.eye(K)).diagonal().real
     low, high = np.quantile(np.log(variances), [0.1, 0.9], method="lower")
     return bool(high - low > tuning.PLAIN_SPREAD)
 

@@ -30,15 +30,18 @@ def table_one_scales(q: Posterior, count: int, priors: BTDPriors) -> Posterior:
     return update_beta(q, count, priors)
 
 
-def solved_scales(q: Posterior, count: int, priors: BTDPriors) -> Posterior:
-    """The same optimum as repeating `table_one_scales`, for any priors, in far fewer sweeps."""
+def solved_scales(q: Posterior, count: int, priors: BTDPriors, tol: float = 0) -> Posterior:
+    """The same optimum as repeating `table_one_scales`, for any priors, in far fewer sweeps.
+
+    A relative change of x in a precision gains about x^2 / 4 nats a parameter, which is held against `tol`.
+    """
     q = max(q, flat_scales(q, count), key=lambda option: elbo(option, count, priors))
     for _ in range(tuning.SCALE_CYCLES):
         before = q.beta * q.zeta.mean
         q = replace(q, s=_solve(_column_rate(q), q.column_size, priors.psi, priors.tau))
         q = replace(q, zeta=_solve(q.beta * q.prior_energy, q.term_size, priors.mu, priors.nu))
         q = update_beta(q, count, priors)
-        if np.abs(q.beta * q.zeta.mean / before - 1).max(initial=0) < tuning.SCALE_TOLERANCE:
+        if np.abs(q.beta * q.zeta.mean / before - 1).max(initial=0) ** 2 < tuning.SCALE_TOLERANCE * tol:
             break
         q = _rebalance(q)
     return q
