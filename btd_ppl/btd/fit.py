@@ -87,7 +87,7 @@ def _solved(store: Store, init: BTDFit | None, options: Options, rng: np.random.
     climb, data, evidence, rescaled = solve(data, _warm_start(init, data, options), options, rng)
     q = canonical(climb.state)
     return BTDFit(
-        posterior=MeanField(q, options.priors, data.counts[2]),
+        posterior=MeanField(q, options.priors, data.counts[2], tuple(map(np.count_nonzero, data.counts))),
         estimate=estimate(q, data),
         scale=scale * rescaled,
         vector_mode=2,

@@ -1,5 +1,6 @@
 """The options of `fit_btd`, checked against the data and each other."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,6 +10,7 @@ from btd_ppl.btd.priors import BTDPriors
 from btd_ppl.btd.terms.limits import Limits
 from btd_ppl.core import tuning
 from btd_ppl.core.arguments import one_of, positive_number, whole_number, whole_numbers
+from btd_ppl.core.ascent import Work
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,10 @@ class Options:
     @property
     def families(self) -> Families:
         return BY_OPTION[self.nonnegative]
+
+    @property
+    def budget(self) -> Work:
+        return Work(self.max_iter or math.inf, math.inf)
 
     def limits(self, shape: tuple[int, ...]) -> Limits:
         """Caps are clipped to what the shape can hold; fixed values that it cannot hold are refused."""

@@ -24,6 +24,7 @@ def _btd(saved: Record) -> Record:
     posterior = {
         "tag": "mean-field",
         **values(saved, "priors slice_counts"),
+        "seen_shape": tuple(len(saved["estimate"][name]) for name in "ABC"),  # as its error bars had it
         **values(q, "ranks s zeta beta"),
         **{name: q[name] | {"tag": "gaussian" if "cov" in q[name] else "nonnegative"} for name in "ABC"},
         "noise": tuple(noise),

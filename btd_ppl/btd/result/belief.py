@@ -33,6 +33,7 @@ class Belief(Protocol):
     nonnegative: Any
     priors: BTDPriors
     slice_counts: np.ndarray
+    seen_shape: tuple[int, ...]  # the rows, columns and slices in which anything was seen
     noise: Any  # its name
     noise_variance: Any  # each entry's squared scale, in a shape that broadcasts to the data
     tails: Any  # with the `dof` and `weights` of Student-t noise, and the `width` that holds a share of it

@@ -30,6 +30,9 @@ def dataset_variables(fit: BTDFit, level: float) -> Variables:
         "column_term": (("column",), partition.term.copy(), "term", False),
         "slice_noise_std": ((k,), fit.slice_noise_std, "noise level", True),
     }
+    for name, axis in (("row", i), ("column", j)):
+        if name in fit.noise:
+            variables[f"{name}_noise_std"] = ((axis,), fit.noise_std_by_axis[axis], "noise level", True)
     if fit.weights is not None:
         variables["weights"] = ((0, 1, 2), fit.weights, "entry weight", False)
     return variables

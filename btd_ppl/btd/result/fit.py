@@ -151,9 +151,10 @@ class BTDFit(Result):
     @property
     def noise_floor(self) -> float:
         """The strength of the faintest column that can be told from noise, after the prior's shrinkage."""
-        limit = floors(*self._shape[:2])
+        shape = self.posterior.seen_shape
+        limit, share = floors(*shape[:2]), self.slice_counts.sum() / np.prod(shape, dtype=float)
         noise = np.mean(1 / self.posterior.noise_variance) ** -0.5 * self.scale
-        return float(noise * limit.singular_value[-1] * limit.share[-1] / np.sqrt(self._observed_share))
+        return float(noise * limit.singular_value[-1] * limit.share[-1] / np.sqrt(share))
 
     @property
     def elbo(self) -> float:
@@ -274,10 +275,6 @@ class BTDFit(Result):
     @property
     def _shape(self) -> tuple[int, int, int]:
         return len(self.estimate.A), len(self.estimate.B), len(self.estimate.C)
-
-    @property
-    def _observed_share(self) -> float:
-        return float(self.slice_counts.sum() / np.prod(self._shape, dtype=float))
 
     @property
     def _store(self) -> Store:

@@ -6,6 +6,7 @@ of the model linearised at the fit, by conjugate gradients, and compares each te
 Only the spans of the factors are coupled, so the work is done within them and never touches the data.
 """
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -15,13 +16,18 @@ from btd_ppl.core import tuning
 from btd_ppl.core.linalg import adjoint
 
 
-def linear_response_factors(q: Posterior, observed_share: float) -> tuple[np.ndarray, np.ndarray]:
-    """For each term, factors of at least 1 on the variance of its map and of its unit vector."""
+def linear_response_factors(
+    q: Posterior, shape: tuple[int, ...], count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each term, factors of at least 1 on the variance of its map and of its unit vector.
+
+    `count` entries were seen, within so many rows, columns and slices.
+    """
     from scipy.sparse.linalg import LinearOperator, cg
 
     if not q.ranks:
         return np.ones(0), np.ones(0)
-    model = Linearised(q, observed_share)
+    model = Linearised(q, shape, count / math.prod(shape))
     draws = int(
         np.clip(tuning.RESPONSE_WORK / (model.cost * tuning.RESPONSE_STEPS[1]), *tuning.RESPONSE_DRAWS)
     )
@@ -40,8 +46,8 @@ def linear_response_factors(q: Posterior, observed_share: float) -> tuple[np.nda
 class Linearised:
     """Each row of `changes` holds one draw's changes to A, B and C, end to end, in unit-noise coordinates."""
 
-    def __init__(self, q: Posterior, observed_share: float) -> None:
-        self.partition, self.sizes = q.partition, (q.A.size, q.B.size, q.C.size)
+    def __init__(self, q: Posterior, shape: tuple[int, ...], observed_share: float) -> None:
+        self.partition, self.sizes = q.partition, shape
         whitened = (
             factor.mean * np.sqrt(q.noise.precision_along(axis)) for axis, factor in enumerate(q.factors)
         )

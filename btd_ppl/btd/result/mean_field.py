@@ -30,6 +30,7 @@ class MeanField(Belief):
     q: Posterior
     priors: BTDPriors
     slice_counts: np.ndarray
+    seen_shape: tuple[int, ...]
 
     tag = "mean-field"
 
@@ -79,7 +80,7 @@ class MeanField(Belief):
         unit = squares / length
         vector_variance = (q.C.variance * (1 - 2 * unit / q.parts) + unit * along / q.parts) / length
         with one_blas_thread():
-            factors = linear_response_factors(q, self._count / (q.A.size * q.B.size * q.C.size))
+            factors = linear_response_factors(q, self.seen_shape, self._count)
         map_factor, vector_factor = (factor * q.noise.tails.sandwich_factor for factor in factors)
         return map_variance.clip(0) * map_factor[:, None, None], (vector_variance * vector_factor).clip(0, 1)
 
@@ -92,7 +93,7 @@ class MeanField(Belief):
         q = self.q
         information = self._residual_size * math.prod(piece.efficiency() for piece in q.noise.pieces)
         spread = normal_width(level) / math.sqrt(2 * information)
-        bias = (q.noise.tails.robust or q.A.nonnegative) * min(q.term_size.sum() / (q.parts * self._count), 1)
+        bias = (q.noise.tails.robust or q.A.nonnegative) * min(self._parameters / (q.parts * self._count), 1)
         return math.exp(-spread - bias), math.exp(spread)
 
     def describe_noise(self, scale: float) -> list[str]:
@@ -124,7 +125,9 @@ class MeanField(Belief):
         sites |= {name: record("inverse gaussian", getattr(q, name), "mean shape") for name in ("s", "zeta")}
         priors = record("gamma priors", self.priors, "psi tau mu nu kappa theta")
         noise = tuple(piece.record() for piece in q.noise.pieces)
-        return record(self.tag, self, "ranks slice_counts", priors=priors, **sites, beta=q.beta, noise=noise)
+        return record(
+            self.tag, self, "ranks slice_counts seen_shape", priors=priors, **sites, beta=q.beta, noise=noise
+        )
 
     @classmethod
     def from_record(cls, saved: Record) -> Self:
@@ -134,11 +137,16 @@ class MeanField(Belief):
         q = Posterior(
             saved["ranks"], A, B, C, s, zeta, saved["beta"], math.nan, noise
         )  # only a sweep reads `error`
-        return cls(q, BTDPriors(**values(saved["priors"])), saved["slice_counts"])
+        return cls(q, BTDPriors(**values(saved["priors"])), saved["slice_counts"], saved["seen_shape"])
 
     @property
     def _count(self) -> int:
         return int(self.slice_counts.sum())
+
+    @property
+    def _parameters(self) -> int:
+        I, J, K = self.seen_shape
+        return self.q.parts * ((I + J) * sum(self.ranks) + K * len(self.ranks))
 
     @property
     def _gauge_size(self) -> int:
@@ -148,6 +156,4 @@ class MeanField(Belief):
 
     @property
     def _residual_size(self) -> float:
-        return max(
-            self.q.parts * self._count - self.q.term_size.sum() + self._gauge_size, 2 * self._gauge_size, 1
-        )
+        return max(self.q.parts * self._count - self._parameters + self._gauge_size, 2 * self._gauge_size, 1)

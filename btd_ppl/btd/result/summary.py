@@ -37,7 +37,7 @@ def summarise(fit: "BTDFit") -> str:
             )
         )
     lines.append(f"ELBO {fit.elbo:.1f}, {STOP_REASONS[fit.stop_reason]}")
-    return "\n".join([*lines, *_cautions(fit), *_table(fit, size)])
+    return "\n".join([*lines, *_cautions(fit), *_table(fit)])
 
 
 def _noise(fit: "BTDFit") -> str:
@@ -64,12 +64,12 @@ def _cautions(fit: "BTDFit") -> list[str]:
     return cautions
 
 
-def _table(fit: "BTDFit", size: int) -> list[str]:
+def _table(fit: "BTDFit") -> list[str]:
     if not fit.n_terms:
         return []
     rows = ["", "term  rank  term RMS  weakest column over noise floor"]
     for r, strengths in enumerate(fit.column_strengths):
-        rms = np.linalg.norm(strengths / fit.scale) / np.sqrt(size) * fit.scale
+        rms = np.linalg.norm(strengths / fit.scale) / np.prod(np.sqrt(fit.posterior.seen_shape)) * fit.scale
         margins = strengths / fit.noise_floor
         active = int((margins > 1e-3).sum())
         note = f"{margins[active - 1]:.3g}" if active else "switched off by the data"

@@ -43,12 +43,10 @@ def solve(data: Dense, warm: list[Term], options: Options, rng: np.random.Genera
                 'outliers; use noise="auto", or mark the zeros as missing with NaN'
             )
     limits = options.limits(data.shape)
-    if options.strategy == "paper":
-        return _solve_paper(data, warm, options, limits, rng)
     # Rows of which nothing was seen keep their prior variance, which would pass for doubt about every column.
     seen, kept = data.cropped()
     warm = [Term(*(factor[rows] for factor, rows in zip(term, kept))) for term in warm]
-    outcome = _solve_auto(seen, warm, options, limits, rng)
+    outcome = (_solve_paper if options.strategy == "paper" else _solve_auto)(seen, warm, options, limits, rng)
     return outcome if seen is data else _uncropped(outcome, data, kept, options)
 
 
@@ -60,7 +58,8 @@ def _uncropped(outcome: Outcome, data: Dense, kept: list[np.ndarray], options: O
     q = replace(q, A=A, B=B, C=C, noise=Noise(tuple(piece.taken(indices) for piece in q.noise.pieces)))
     seen = q.noise.observe(data)
     q = update_vectors_and_noise(update_maps(q, seen), seen)
-    budget = Work(tuning.SEARCH_SWEEPS, tuning.FINAL_SHARE * allowance(data, q.noise))
+    left = options.budget - outcome.climb.work
+    budget = left.at_most(tuning.SEARCH_SWEEPS, tuning.FINAL_SHARE * allowance(data, q.noise))
     climb = climb_elbo(q, data, Limits(fixed=True), budget, options.priors, options.tol)
     return outcome._replace(climb=replace(climb, stop=outcome.climb.stop), data=data)
 
@@ -68,7 +67,7 @@ def _uncropped(outcome: Outcome, data: Dense, kept: list[np.ndarray], options: O
 def _solve_auto(
     data: Dense, warm: list[Term], options: Options, limits: Limits, rng: np.random.Generator
 ) -> Outcome:
-    choice, budget = NoiseChoice(data, limits, rng), Work(options.max_iter or math.inf, math.inf)
+    choice, budget = NoiseChoice(data, limits, rng), options.budget
     found = choice.run(options.named_noise, warm, budget)
     q, data, rescaled = on_robust_scale(found.state, found.state.noise.view(data))
     limits = replace(limits.at_most(math.inf, data.most_columns), fixed=bool(options.n_terms))
@@ -124,7 +123,9 @@ def _solve_paper(
         columns, terms = np.ones(sum(q.ranks)), np.ones(len(q.ranks))
         q = replace(q, s=Relevance(columns, columns), zeta=Relevance(terms, terms))
     budget = Work((options.max_iter or tuning.PAPER_SWEEPS) - 1, math.inf)
-    found = ascend(q, sweep, lambda before, after, _: settled(before, after), budget)
+    found = Climb(q, math.nan, stop=Stop.MAX_ITER)
+    if budget.sweeps:  # the last sweep follows the pruning
+        found = ascend(q, sweep, lambda before, after, _: settled(before, after), budget)
     q = found.state
     if options.ranks is None:
         a, b, c = (np.linalg.norm(factor.mean, axis=0) for factor in q.factors)
