@@ -1,6 +1,6 @@
-"""`unmix` on Samson, Jasper Ridge and simulated scenes, beside NMF, non-negative CP and its own rule on raw pixels.
+"""`unmix` on real and simulated scenes, beside NMF, non-negative CP and its own rule on raw pixels.
 
-python inference/unmixing.py --data DIR [STUDY...]     DIR holds Samson.mat and Jasper.mat
+python inference/unmixing.py --data DIR [STUDY...]     DIR holds Samson.mat, Jasper.mat and muufl.npz
 """
 
 import argparse
@@ -18,7 +18,8 @@ from tensorly.decomposition import non_negative_parafac_hals
 
 from btd_ppl import simulate_scene, unmix
 from btd_ppl.separation.amounts import nonnegative_amounts
-from btd_ppl.separation.cone import Cloud, find_cone
+from btd_ppl.separation.cone import Cloud
+from btd_ppl.separation.counting import find_materials
 from btd_ppl.simulate.scores import match_columns
 from btd_ppl.simulate.separation import add_noise
 
@@ -34,6 +35,9 @@ def real_scenes(folder):
             file["GT"].T,
             file["S_GT"].transpose(2, 0, 1),
         )
+    file = np.load(folder / "muufl.npz")  # it has no abundances, so each pixel goes to the nearest reference
+    nearest = np.linalg.norm(file["X"][..., None] - file["reference"], axis=2).argmin(2)
+    yield "MUUFL", file["X"], file["reference"], np.eye(5)[nearest].transpose(2, 0, 1)
 
 
 # Each method returns spectra (K, R) and amounts (R, I, J), in any scale.
@@ -45,7 +49,9 @@ def ours(cube, count):
 def rule_on_raw_pixels(cube, count):
     pixels, bands = cube.reshape(-1, cube.shape[2]).astype(float), np.eye(cube.shape[2])
     cloud = Cloud.of(pixels, bands, error=0)
-    spectra = np.maximum(find_cone(cloud, count, np.random.default_rng(0)).edges @ cloud.basis.T, 0)
+    spectra = np.maximum(
+        find_materials(cloud, count, False, np.random.default_rng(0)).edges @ cloud.basis.T, 0
+    )
     return spectra.T, nonnegative_amounts(pixels, bands, spectra).T.reshape(count, *cube.shape[:2])
 
 
@@ -90,24 +96,43 @@ def peers(options):
 
 def noise(options):
     for (name, cube, *truth), snr, draw in product(real_scenes(options.data), (20, 10), range(options.draws)):
+        if (name, snr) == ("MUUFL", 10):  # fewer than five spectra are left above the noise
+            continue
         noisy = add_noise(cube, snr, np.random.default_rng(draw))
         yield (name, f"{snr} dB", "unmix"), score(ours, noisy, *truth)
         yield (name, f"{snr} dB", "rule on raw pixels"), score(rule_on_raw_pixels, noisy, *truth)
 
 
 def crops(options):
-    """60 x 60 crops on a grid, where each material is either absent or nearly pure in 10 pixels."""
-    for name, cube, spectra, abundances in real_scenes(options.data):
-        for i, j in product((0, 17, 35), repeat=2):
-            maps = abundances[:, i : i + 60, j : j + 60]
+    """Random crops with sides from 60, where each material is either absent or nearly pure in 10 pixels."""
+    rng = np.random.default_rng(options.seed)
+    for (name, cube, spectra, abundances), draw in product(
+        real_scenes(options.data), range(2 * options.draws)
+    ):
+        while True:
+            sides = rng.integers(60, 90, 2)
+            box = tuple(map(slice, starts := rng.integers(cube.shape[:2] - sides + 1), starts + sides))
+            maps = abundances[:, *box]
             present = (maps > 0.8).sum((1, 2)) >= 10
             if (maps[~present] > 0.5).sum() < 10:
-                crop = cube[i : i + 60, j : j + 60]
-                yield (
-                    (name, f"{i}, {j}"),
-                    {"materials": present.sum(), "counted": unmix(crop).n_terms}
-                    | score(ours, crop, spectra[:, present], maps[present]),
-                )
+                break
+        row = {"materials": present.sum(), "counted": unmix(cube[box]).n_terms}
+        yield (name, draw), row | score(ours, cube[box], spectra[:, present], maps[present])
+
+
+def rare(options):
+    """A patch of 3 x 4 pixels of a foreign spectrum, at the scene's mean brightness."""
+    rng = np.random.default_rng(options.seed)
+    for (name, cube, spectra, _), draw in product(real_scenes(options.data), range(options.draws)):
+        foreign = simulate_scene((2, 2, len(spectra)), 1, seed=rng).endmembers
+        i, j = rng.integers(80, size=2)
+        planted = cube.astype(float)
+        planted[i : i + 3, j : j + 4] = (
+            add_noise(np.tile(foreign.T, (3, 4, 1)), 30, rng) * cube.mean() / foreign.mean()
+        )
+        found = unmix(planted)
+        angle = np.arccos(match_columns(foreign, found.endmembers)[1][0])
+        yield (name, draw), {"materials": spectra.shape[1] + 1, "counted": found.n_terms, "angle": angle}
 
 
 def counts(options):
@@ -140,11 +165,12 @@ def simulated(options):
 
 
 def main():
-    studies = {study.__name__: study for study in (peers, noise, crops, counts, simulated)}
+    studies = {study.__name__: study for study in (peers, noise, crops, rare, counts, simulated)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("studies", nargs="*", help=f"any of {', '.join(studies)}; by default all")
     parser.add_argument("--data", type=Path)
     parser.add_argument("--draws", type=int, default=3)
+    parser.add_argument("--seed", type=int, default=0, help="of the crops and the patches")
     options = parser.parse_args()
     if not set(options.studies) <= set(studies):
         parser.error(f"studies must be among {', '.join(studies)}")

@@ -26,7 +26,7 @@ def significant_amounts(pixels: np.ndarray, spectra: np.ndarray, least: float) -
     rows = np.arange(len(pixels))
     inverses = np.broadcast_to(inverse, (len(pixels), count, count))
     for _ in range(count - 1):
-        variances = np.where(kept[rows], np.einsum("nii->ni", inverses), 1)
+        variances = np.where(kept[rows], abs(np.einsum("nii->ni", inverses)), 1)  # rounding may flip one
         moves = np.where(kept[rows], amounts[rows] / np.sqrt(variances), np.inf)
         open_ = moves.min(1) < least
         rows, inverses, weakest = rows[open_], inverses[open_], moves[open_].argmin(1)
@@ -50,3 +50,7 @@ def typical_lengths(amounts: np.ndarray) -> np.ndarray:
         shares = amounts / (amounts @ (1 / lengths))[:, None]
         lengths[present] *= amounts.sum(0)[present] / shares.sum(0)[present]
     return lengths
+
+
+def unit_rows(rows: np.ndarray) -> np.ndarray:
+    return rows / np.maximum(np.linalg.norm(rows, axis=-1, keepdims=True), np.finfo(float).tiny)

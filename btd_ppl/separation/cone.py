@@ -4,13 +4,16 @@ Low rank fixes only the space that the cone spans. Its edges come from pure pixe
 scene, and otherwise from the meeting of its faces, where one material is absent.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 import numpy as np
 
 from btd_ppl.core import tuning
-from btd_ppl.separation.amounts import significant_amounts
+from btd_ppl.separation.amounts import significant_amounts, unit_rows
+from btd_ppl.separation.crowds import Crowd
 
 ROUNDING = 1e-6
 
@@ -46,12 +49,27 @@ class Cone:
     rule: str
 
 
-def isolated(weights: np.ndarray) -> np.ndarray:
-    """Which rows have a direction nearly to themselves, as a hot pixel or a glint has. They would be corners."""
-    lone = np.zeros(len(weights), bool)
+def telling_pixels(weights: np.ndarray, whitened: np.ndarray) -> np.ndarray:
+    """Which pixels, `weights @ whitened.T` in noise levels, to find the materials from.
+
+    Those that could be noise alone point anywhere, and would be corners. So would isolated ones.
+    """
+    points = weights @ np.linalg.qr(whitened).R.T
+    lengths = np.linalg.norm(points, axis=1)
+    reach = np.sqrt(points.shape[1]) + tuning.DARK_SIGMAS
+    brightest = np.sort(lengths)[-tuning.FEWEST_PIXELS :].min()
+    telling = lengths >= min(reach, brightest / 2)  # a faint scene keeps its brighter part
+    telling[telling] = ~isolated(points[telling])
+    return telling
+
+
+def isolated(points: np.ndarray) -> np.ndarray:
+    """Which rows, in noise levels, have a direction nearly to themselves, as a hot pixel or a glint has."""
+    lone = np.zeros(len(points), bool)
     for _ in range(tuning.CONE_STEPS):
-        rest = weights[~lone]
-        leverage = np.sum((rest @ np.linalg.pinv(rest.T @ rest, ROUNDING**2, hermitian=True)) * rest, axis=1)
+        rest = points[~lone]
+        energy = rest.T @ rest + len(rest) * np.eye(points.shape[1])
+        leverage = np.sum((rest @ np.linalg.pinv(energy, ROUNDING**2, hermitian=True)) * rest, axis=1)
         found = leverage > max(tuning.LONE_SHARE, tuning.LONE_LEVERAGE * leverage.mean())
         if not found.any():
             break
@@ -59,36 +77,39 @@ def isolated(weights: np.ndarray) -> np.ndarray:
     return lone
 
 
-def count_materials(cloud: Cloud, complete: bool) -> int:
-    """The axes that are strong, or that stand before a cliff. `complete` says that only noise follows."""
-    strong = np.sum(cloud.amplitudes >= tuning.MATERIAL_AMPLITUDE * np.linalg.norm(cloud.amplitudes))
-    last = len(cloud.amplitudes) + complete
-    cliffs = [
-        count for count in range(1, last) if cloud.amplitudes[count - 1] >= tuning.CLIFF * cloud.blur(count)
-    ]
-    return max([int(strong), *cliffs])
+def fit_cone(
+    cloud: Cloud,
+    points: np.ndarray,
+    count: int,
+    guesses: Sequence[np.ndarray] = (),
+    rare: Sequence[Crowd] = (),
+) -> Cone:
+    """The cone of `count` edges that holds the most `rare` crowds, and then describes `points` most briefly.
 
-
-def find_cone(cloud: Cloud, count: int, rng: np.random.Generator) -> Cone:
+    The search starts from the cloud's corners, from the clusters around those, and from the `guesses`.
+    """
     if count == 1:
         return Cone(np.eye(1, len(cloud.amplitudes)), "pure pixels")
     blur = cloud.blur(count)
-    corners = _corner_pixels(cloud, count)
-    drawn = rng.choice(len(cloud.points), min(tuning.CONE_PIXELS, len(cloud.points)), replace=False)
-    points = cloud.points[np.union1d(drawn, corners)]
+    corners = [cloud.points[chosen] for chosen in _corner_pixels(cloud, count)]
+    if len(points) < len(cloud.points):  # a sample may have missed them
+        points = np.vstack([points, *corners, *(crowd.pixels for crowd in rare)])
 
-    def price(edges: np.ndarray) -> float:
-        return _misfit(points, edges, blur, tuning.PURE_BLURS)
+    def price(edges: np.ndarray, blurs: float) -> tuple[int, float]:
+        left_out = sum(crowd.lies_outside(edges) for crowd in rare)
+        return left_out, _misfit(points, edges, blur, blurs)
 
-    starts = [edges for chosen in corners if _independent(edges := _unit(cloud.points[chosen]))]
-    centred = [_centre_on_pure_pixels(points, edges, blur) for edges in starts]
-    best = min(centred, key=price)
+    starts = [*map(unit_rows, corners), _cluster_centres(points, unit_rows(corners[0])), *guesses]
+    centred = [_centre_on_pure_pixels(points, edges, blur) for edges in starts if _independent(edges)]
+    best = min(centred, key=partial(price, blurs=tuning.AMOUNT_BLURS))
     # Blur alone would leave this much outside only if every pixel were pure, and strayed outward on every axis.
-    if _misfit(points[:, :count], best[:, :count], blur, 0) <= count - 1:
+    span = np.linalg.qr(best.T)[0]
+    if _misfit(points @ span, best @ span, blur, 0) <= count - 1:
         return Cone(best, "pure pixels")
     widened = [_fit_faces(points, edges, blur) for edges in centred]
     physical = [edges for edges in widened if _independent(edges) and is_nonnegative(edges @ cloud.basis.T)]
-    return Cone(min(physical, key=price), "faces") if physical else Cone(best, "pure pixels")
+    chosen = min([best, *physical], key=partial(price, blurs=tuning.PURE_BLURS))
+    return Cone(chosen, "pure pixels" if chosen is best else "faces")
 
 
 def pure_pixels(points: np.ndarray, edges: np.ndarray, blur: float) -> np.ndarray:
@@ -133,11 +154,22 @@ def _largest_simplex(points: np.ndarray) -> list[int]:
     return chosen
 
 
+def _cluster_centres(points: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """Spherical k-means. A corner may be a few odd pixels, from which mean shift never reaches a material."""
+    nearest = np.full(len(points), -1)
+    for _ in range(tuning.CONE_STEPS):
+        previous, nearest = nearest, (points @ edges.T).argmax(1)
+        if np.array_equal(nearest, previous):
+            break
+        edges = unit_rows(np.eye(len(edges))[nearest].T @ points)
+    return edges
+
+
 def _centre_on_pure_pixels(points: np.ndarray, edges: np.ndarray, blur: float) -> np.ndarray:
     """Mean shift. The most extreme pixel of a material is also its noisiest and least typical."""
     for _ in range(tuning.CONE_STEPS):
         pure = pure_pixels(points, edges, blur)
-        moved = _unit(np.where(pure.sum(0)[:, None], pure.T @ points, edges))
+        moved = unit_rows(np.where(pure.sum(0)[:, None], pure.T @ points, edges))
         if abs(moved - edges).max() < 1e-3 * blur / abs(points).max() or not _independent(moved):
             break
         edges = moved
@@ -148,7 +180,7 @@ def _fit_faces(points: np.ndarray, edges: np.ndarray, blur: float) -> np.ndarray
     """The smallest cone that the blur allows: fit each face to the pixels near it, and see where they meet."""
     count = len(edges)
     spanned = points[:, :count]
-    normals = _unit(np.linalg.inv(edges[:, :count]).T)
+    normals = unit_rows(np.linalg.pinv(edges[:, :count]).T)
     for normal in normals:
         # Where pixels fill the cone evenly, those within one blur inside a face balance those outside it.
         normal[:] = _settle_face(spanned, normal, blur)
@@ -156,7 +188,7 @@ def _fit_faces(points: np.ndarray, edges: np.ndarray, blur: float) -> np.ndarray
         on_face, _, inside = np.histogram(spanned @ normal / blur, [-1, 1, 2, 4])[0]
         if on_face > tuning.CROWDED_FACE * inside:
             normal[:] = _settle_face(spanned, normal, 2 * blur)
-    return _unit(np.linalg.pinv(normals).T) @ np.eye(count, points.shape[1])
+    return unit_rows(np.linalg.pinv(normals).T) @ np.eye(count, points.shape[1])
 
 
 def _settle_face(points: np.ndarray, normal: np.ndarray, reach: float) -> np.ndarray:
@@ -180,9 +212,5 @@ def _misfit(points: np.ndarray, edges: np.ndarray, blur: float, price: float) ->
     return float(residual + price**2 * np.count_nonzero(amounts)) / len(points)
 
 
-def _unit(rows: np.ndarray) -> np.ndarray:
-    return rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), np.finfo(float).tiny)
-
-
 def _independent(edges: np.ndarray) -> bool:
-    return np.linalg.svd(edges[:, : len(edges)], compute_uv=False)[-1] > ROUNDING
+    return np.linalg.svd(edges, compute_uv=False)[-1] > ROUNDING

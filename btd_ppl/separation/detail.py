@@ -6,12 +6,40 @@ that covariance is zero and the maps stand.
 """
 
 from collections.abc import Iterator
-from typing import Any
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 
 from btd_ppl.btd.result.fit import BTDFit
+from btd_ppl.core import tuning
 from btd_ppl.observations.intake import store_of
+
+
+@dataclass(frozen=True, eq=False)
+class Denoised:
+    """The pixels are `weights @ vectors.T`."""
+
+    weights: np.ndarray  # (I, J, D)
+    vectors: np.ndarray  # (K, D)
+    band_noise: np.ndarray  # (K,), the sd
+    noise_std: float  # over all bands
+    error: float  # the sd of the noise that a pixel keeps, along each of its directions
+
+    @classmethod
+    def of(cls, array: Any, fit: BTDFit) -> Self:
+        weights, restored = (
+            detailed_weights(array, fit) if fit.n_terms else (fit.maps.transpose(1, 2, 0), 1.0)
+        )
+        lines, heights, noise = _narrow_lines(array, fit, weights)
+        noise_std = fit.noise_std * float(np.linalg.norm(noise) / (np.linalg.norm(fit.slice_noise_std) or 1))
+        # Noise stays in the L (I + J - L) free numbers of a rank-L map, and in the restored detail.
+        (I, J), rank = weights.shape[:2], max(fit.ranks, default=0)
+        free = rank * (I + J - rank)
+        error = noise_std * np.sqrt((free + restored * (I * J - free)) / fit.slice_counts.mean())
+        vectors = np.hstack([fit.C, np.eye(len(lines))[:, lines]])
+        return cls(np.dstack([weights, heights]), vectors, noise, noise_std, error)
 
 
 def detailed_weights(array: Any, fit: BTDFit) -> tuple[np.ndarray, float]:
@@ -40,8 +68,32 @@ def detailed_weights(array: Any, fit: BTDFit) -> tuple[np.ndarray, float]:
     return weights, float(variances[-1] / (1 + variances[-1]))
 
 
-def residual_energy(array: Any, vector_mode: int, maps: np.ndarray, vectors: np.ndarray) -> float:
-    return sum(float(np.vdot(part, part)) for _, part, _ in _residuals(array, vector_mode, maps, vectors))
+def _narrow_lines(array: Any, fit: BTDFit, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The bands whose residual is too skewed to be noise, that residual (I, J, lines), and every band's noise.
+
+    Particles with a line in one band are no low-rank map, and the fit takes them for that band's noise.
+    """
+    residuals = partial(_residuals, array, fit.vector_mode, np.moveaxis(weights, 2, 0), fit.C)
+    noise = np.maximum(fit.slice_noise_std, np.finfo(float).tiny)
+    sums = np.zeros((3, len(noise)))
+    for _, residual, seen in residuals():
+        squares = (scaled := residual / noise) * scaled
+        sums += seen.sum(0), squares.sum(0), (squares * scaled).sum(0)
+    variance, third = sums[1:] / sums[0]
+    explained = variance < tuning.EXPLAINED_NOISE
+    lines = (third > tuning.LINE_SKEWNESS * variance**1.5) & ~explained
+    heights = np.zeros((*weights.shape[:2], lines.sum()))
+    for span, residual, _ in residuals() if lines.any() else ():
+        heights[span] = residual[:, lines].reshape(heights[span].shape)
+    return lines, heights, np.where(lines | explained, np.minimum(noise, np.median(noise)), noise)
+
+
+def explained_share(array: Any, vector_mode: int, maps: np.ndarray, vectors: np.ndarray) -> float:
+    def missed(terms: slice) -> float:
+        blocks = _residuals(array, vector_mode, maps[terms], vectors[:, terms])
+        return sum(float(np.vdot(part, part)) for _, part, _ in blocks)
+
+    return 1 - missed(np.s_[:]) / missed(np.s_[:0])
 
 
 def _residuals(

@@ -1,5 +1,6 @@
 """What `unmix` and `separate` return."""
 
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -143,6 +144,11 @@ class Separation(Result):
     def _factorised(self, form: str) -> tuple[np.ndarray, list[np.ndarray]]:
         core = np.ones(self.n_terms) if form == "cp" else np.eye(self.n_terms)
         return core, in_place([self.mixing, self.sources.T], self.time_mode)
+
+
+def snapshot(data: Any, array: Any) -> Any:
+    """A copy that the caller cannot change, unless the data's `array` is on disk or on a device."""
+    return deepcopy(data) if isinstance(array, np.ndarray) and not isinstance(array, np.memmap) else data
 
 
 def _size(labels: Labels) -> str:

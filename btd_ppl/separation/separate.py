@@ -10,10 +10,11 @@ from btd_ppl.btd.fit import fit_btd
 from btd_ppl.core.arguments import whole_number
 from btd_ppl.core.labels import Axis
 from btd_ppl.core.memory import require_memory
-from btd_ppl.observations.intake import intake
+from btd_ppl.observations.intake import intake, store_of
 from btd_ppl.observations.store import working_dtype
 from btd_ppl.separation.hankel import hankelize
-from btd_ppl.separation.result import Separation
+from btd_ppl.separation.result import Separation, snapshot
+from btd_ppl.separation.screening import no_data
 from btd_ppl.separation.sources import HankelTerm, Source, extract, join_parallel, noise_spread
 from btd_ppl.separation.windows import channel_noise, default_window, telling_shifts
 
@@ -49,6 +50,7 @@ def separate(
     _require_even_steps(labels.axes[time_mode])
     if np.isinf(samples).any():
         raise ValueError("recording holds infinite values; mark a missing sample with NaN")
+    samples = _screened(samples)
     window = default_window(samples) if window is None else whole_number("window", window, 2)
     if window > N // 2:
         raise ValueError(f"window must be at most half the {N} samples of the recording, got {window}")
@@ -71,8 +73,19 @@ def separate(
     floor = noise * noise_spread(tensor.shape, N) / np.sqrt(seen.mean())
     sources = [Source.of(term, floor, least_order=int(n_terms is not None)) for term in terms]
     sources = [source for source in sources if len(source.spreads)]
-    settings = {"window": window, "time_mode": time_mode, "labels": labels, "data": recording}
+    settings = {
+        "window": window,
+        "time_mode": time_mode,
+        "labels": labels,
+        "data": snapshot(recording, array),
+    }
     return _result(samples, levels, sources, noise, **settings)
+
+
+def _screened(samples: np.ndarray) -> np.ndarray:
+    parts = (samples.real, samples.imag) if np.iscomplexobj(samples) else (samples,)
+    faults = np.any([no_data(store_of(part)) for part in parts], axis=0)
+    return np.where(faults, np.nan, samples) if faults.any() else samples
 
 
 def _require_even_steps(time: Axis) -> None:

@@ -6,13 +6,15 @@ does not shrink as the crowd grows. So the bars follow the scatter of pixels, no
 
 import numpy as np
 
+from btd_ppl.core import tuning
+from btd_ppl.separation.amounts import significant_amounts
 from btd_ppl.separation.cone import Cloud
 
 UNKNOWN_SHARE = 0.5  # no number between 0 and 1 has a larger sd
 
 
 def spectrum_errors(
-    cloud: Cloud, spectra: np.ndarray, pure: np.ndarray, amounts: np.ndarray, band_noise: np.ndarray
+    cloud: Cloud, spectra: np.ndarray, pure: np.ndarray, seen: np.ndarray, band_noise: np.ndarray
 ) -> np.ndarray:
     """The sd of each spectrum (R, K) at its given length: the scatter of its pure pixels, and band noise.
 
@@ -29,8 +31,26 @@ def spectrum_errors(
         strays = pixels - np.outer(light, edge)
         scatter[r] += np.sum((cloud.basis @ (strays.T @ strays)) * cloud.basis, axis=1)
         counts[r] += light @ light
-    averaging = np.linalg.pinv(amounts.T @ amounts).diagonal()
-    return np.sqrt(np.maximum(scatter / counts[:, None] + np.outer(averaging, band_noise**2), 0))
+    amounts = significant_amounts(cloud.points, spectra @ cloud.basis, tuning.PURE_BLURS * blur)
+    unknown = _band_variances(amounts, seen, band_noise, unknown_band_std(spectra))
+    return np.sqrt(np.maximum(scatter / counts[:, None] + unknown.T, 0))
+
+
+def unknown_band_std(spectra: np.ndarray) -> np.ndarray:
+    """Of each spectrum, where it was not measured: it may lie anywhere between nothing and its peak."""
+    return UNKNOWN_SHARE * spectra.max(1)
+
+
+def _band_variances(
+    amounts: np.ndarray, seen: np.ndarray, noise: np.ndarray, prior: np.ndarray
+) -> np.ndarray:
+    """(K, R), from a Bayesian regression of each band on the amounts in the pixels that have it."""
+    count, gappy = len(prior), ~seen.all(1)
+    whole, partial = amounts[~gappy] * prior, amounts[gappy] * prior
+    pairs = (partial[:, :, None] * partial[:, None, :]).reshape(-1, count**2)
+    values, axes = np.linalg.eigh(whole.T @ whole + (seen[gappy].T @ pairs).reshape(-1, count, count))
+    left = 1 / (1 + np.maximum(values, 0) / noise[:, None] ** 2)
+    return prior**2 * np.einsum("krq,kq->kr", axes**2, left)
 
 
 def abundance_errors(

@@ -6,25 +6,17 @@ from typing import Any
 import numpy as np
 
 from btd_ppl.btd.fit import fit_btd
-from btd_ppl.btd.result.fit import BTDFit
 from btd_ppl.core import tuning
 from btd_ppl.core.arguments import whole_number
+from btd_ppl.core.labels import labels_of
 from btd_ppl.core.threads import one_blas_thread
 from btd_ppl.observations.intake import intake
 from btd_ppl.separation.amounts import nonnegative_amounts, typical_lengths
-from btd_ppl.separation.cone import (
-    ROUNDING,
-    Cloud,
-    Cone,
-    count_materials,
-    find_cone,
-    is_nonnegative,
-    isolated,
-    pure_pixels,
-)
-from btd_ppl.separation.detail import detailed_weights, residual_energy
-from btd_ppl.separation.result import Unmixing
-from btd_ppl.separation.screening import screen
+from btd_ppl.separation.cone import ROUNDING, Cloud, Cone, is_nonnegative, pure_pixels, telling_pixels
+from btd_ppl.separation.counting import find_materials
+from btd_ppl.separation.detail import Denoised, explained_share
+from btd_ppl.separation.frame import Frame
+from btd_ppl.separation.result import Unmixing, snapshot
 from btd_ppl.separation.uncertainty import abundance_errors, spectrum_errors
 
 
@@ -53,40 +45,38 @@ def unmix(
     rng = np.random.default_rng(whole_number("seed", seed, 0))
 
     cap = (n_terms or tuning.MOST_COUNTED) + tuning.SPARE_TERMS
-    array, usable = screen(array, vector_mode)
-    fit = fit_btd(array, max_terms=cap, noise="slices", vector_mode=vector_mode, seed=seed, progress=progress)
-    if not fit.n_terms:
-        raise ValueError("cube shows no spectrum above its noise, so there is nothing to unmix")
+    frame = Frame.of(array, vector_mode)
+    fit = fit_btd(
+        frame.array,
+        max_terms=cap,
+        noise="slices",
+        vector_mode=frame.vector_mode,
+        seed=seed,
+        progress=progress,
+    )
     with one_blas_thread():
-        weights, restored = detailed_weights(array, fit)
-        usable[usable] = ~isolated(weights[usable])
-        cloud = Cloud.of(weights[usable], fit.C, _pixel_error(fit, restored))
+        pixels = Denoised.of(frame.array, fit)
+        if not pixels.vectors.size:
+            raise ValueError("cube shows no spectrum above its noise, so there is nothing to unmix")
+        usable = frame.seen.max(2)
+        usable[usable] = telling_pixels(pixels.weights[usable], pixels.vectors / pixels.band_noise[:, None])
+        cloud = Cloud.of(pixels.weights[usable], pixels.vectors, pixels.error)
         if not (is_nonnegative(cloud.basis[:, 0]) and is_nonnegative(cloud.points[:, 0])):
             raise ValueError(
                 "cube's spectra are partly negative, so it is no mixture of materials; pass reflectance or "
                 "radiance that has not been centred, with NaN where there is no data, or use fit_btd"
             )
-        count = n_terms or count_materials(cloud, complete=fit.n_terms < min(cap, bands))
-        if count > len(cloud.amplitudes):
+        if n_terms and n_terms > len(cloud.amplitudes):
             raise ValueError(
-                f"n_terms is {count}, but cube shows only {len(cloud.amplitudes)} independent spectra "
+                f"n_terms is {n_terms}, but cube shows only {len(cloud.amplitudes)} independent spectra "
                 "above its noise; lower n_terms or leave it out"
             )
-        result = _result(array, fit, weights, usable, cloud, find_cone(cloud, count, rng))
-    return replace(result, labels=labels, data=cube)
+        cone = find_materials(cloud, n_terms, fit.n_terms < min(cap, len(fit.C)), rng)
+        result = frame.around(_result(frame, pixels, usable, cloud, cone))
+    return replace(result, vector_mode=vector_mode, labels=labels, data=snapshot(cube, array))
 
 
-def _pixel_error(fit: BTDFit, restored: float) -> float:
-    """The noise that is kept: in the L (I + J - L) free numbers of a rank-L map, and in the restored detail."""
-    _, I, J = fit.maps.shape
-    rank = max(fit.ranks)
-    free = rank * (I + J - rank)
-    return fit.noise_std * np.sqrt((free + restored * (I * J - free)) / fit.slice_counts.mean())
-
-
-def _result(
-    array: Any, fit: BTDFit, weights: np.ndarray, usable: np.ndarray, cloud: Cloud, cone: Cone
-) -> Unmixing:
+def _result(frame: Frame, pixels: Denoised, usable: np.ndarray, cloud: Cloud, cone: Cone) -> Unmixing:
     count, shape = len(cone.edges), usable.shape
     blur = cloud.blur(count)
     spectra = np.maximum(cone.edges @ cloud.basis.T, 0)
@@ -95,23 +85,23 @@ def _result(
             f"cube does not hold {count} distinct non-negative spectra; "
             "replace any negative or no-data pixels with NaN, or pass a lower n_terms"
         )
-    amounts = nonnegative_amounts(weights.reshape(-1, fit.n_terms), fit.C, spectra)
+    amounts = nonnegative_amounts(pixels.weights.reshape(usable.size, -1), pixels.vectors, spectra)
     lengths = typical_lengths(amounts[usable.ravel()])
     spectra, amounts = spectra * lengths[:, None], amounts / lengths
     brightness = amounts.sum(1, keepdims=True)
     abundances = np.divide(amounts, brightness, out=np.full_like(amounts, 1 / count), where=brightness > 0)
 
     pure = pure_pixels(cloud.points, cone.edges, blur)
-    spectrum_std = spectrum_errors(cloud, spectra, pure, amounts[usable.ravel()], fit.slice_noise_std)
+    spectrum_std = spectrum_errors(cloud, spectra, pure, frame.seen[usable], pixels.band_noise)
     share_std = abundance_errors(
         spectra,
         abundances,
         brightness,
-        _blur_map(fit, usable, cloud, count),
+        _blur_map(frame.seen, pixels.noise_std, usable, cloud, count),
         brightness[usable.ravel()].std(),
     )
     order = np.argsort(-abundances[usable.ravel()].sum(0), stable=True)
-    missed = residual_energy(array, fit.vector_mode, amounts.T.reshape(count, *shape), spectra.T)
+    explained = explained_share(frame.array, frame.vector_mode, amounts.T.reshape(count, *shape), spectra.T)
     return Unmixing(
         endmembers=spectra[order].T,
         endmember_std=spectrum_std[order].T,
@@ -120,20 +110,19 @@ def _result(
         brightness=brightness.reshape(shape),
         pure_pixels=tuple(pure.sum(0)[order].tolist()),
         rule=cone.rule,
-        noise_std=fit.noise_std,
-        explained_variance=1 - missed / fit.scale**2 / int(fit.slice_counts.sum()),
-        vector_mode=fit.vector_mode,
-        labels=fit.labels,
+        noise_std=pixels.noise_std,
+        explained_variance=explained,
+        vector_mode=frame.vector_mode,
+        labels=labels_of(None, frame.array.shape),
     )
 
 
-def _blur_map(fit: BTDFit, usable: np.ndarray, cloud: Cloud, count: int) -> np.ndarray:
-    """Each pixel's blur, which is wider where the fit had less to go on."""
-    low, high = fit.term_intervals().maps
-    variance = np.square(high - low).sum(0)
-    excess = np.maximum(variance / variance.mean() - 1, 0) * cloud.error**2
+def _blur_map(seen: np.ndarray, noise_std: float, usable: np.ndarray, cloud: Cloud, count: int) -> np.ndarray:
+    """Each pixel's blur, which is wider where fewer bands were measured."""
+    bands = np.maximum(seen.sum(2), 1)
+    excess = np.maximum(bands[usable].mean() / bands - 1, 0) * cloud.error**2
     # A material's variations grow with its brightness. Where nothing was measured, all detail is unknown.
     energy = np.sum(cloud.points**2, axis=1)
-    variation = np.full(usable.shape, cloud.blur(count) ** 2 + fit.noise_std**2)
+    variation = np.full(usable.shape, cloud.blur(count) ** 2 + noise_std**2)
     variation[usable] = (cloud.blur(count) ** 2 - cloud.error**2) * energy / energy.mean()
     return np.sqrt(cloud.error**2 + excess + np.maximum(variation, 0)).ravel()

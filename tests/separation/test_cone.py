@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from btd_ppl import simulate_scene
-from btd_ppl.separation.cone import Cloud, count_materials, find_cone, isolated
+from btd_ppl.separation.cone import Cloud, isolated
+from btd_ppl.separation.counting import find_materials
 from btd_ppl.simulate.scores import match_columns
 
 counts, seeds = st.integers(2, 8), st.integers(0, 1000)
@@ -16,16 +17,20 @@ def cloud_of(pixels):
     return Cloud.of(pixels.reshape(-1, pixels.shape[-1]), np.eye(pixels.shape[-1]), error=0)
 
 
+def counted(pixels):
+    return len(find_materials(cloud_of(pixels), None, False, np.random.default_rng(0)).edges)
+
+
 def worst_angle_and_rule(pixels, spectra):
     cloud = cloud_of(pixels)
-    cone = find_cone(cloud, spectra.shape[1], np.random.default_rng(0))
+    cone = find_materials(cloud, spectra.shape[1], False, np.random.default_rng(0))
     return np.arccos(match_columns(spectra, cloud.basis @ cone.edges.T)[1].min()), cone.rule
 
 
 @given(counts, seeds, st.booleans())
 def test_materials_are_counted_and_found_with_or_without_pure_pixels(count, seed, pure):
     scene = simulate_scene((40, 40, 40), count, 50, pure_pixels=pure, seed=seed)
-    assert count_materials(cloud_of(scene.data), complete=False) == count
+    assert counted(scene.data) == count
     if pure or count > 2:
         angle, rule = worst_angle_and_rule(scene.data, scene.endmembers)
         assert angle < 0.01
@@ -60,4 +65,4 @@ def test_a_dark_material_that_varies_is_found_at_its_centre():
 def test_a_few_odd_pixels_are_faults_but_a_dozen_are_a_material(size, lone):
     weights = np.random.default_rng(0).random((2000, 4)) * [1, 1, 1, 1e-3]
     weights[:size, 3] = 5
-    assert np.flatnonzero(isolated(weights)).tolist() == list(range(size * lone))
+    assert np.flatnonzero(isolated(100 * weights)).tolist() == list(range(size * lone))

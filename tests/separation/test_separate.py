@@ -69,6 +69,17 @@ def test_gaps_are_bridged():
     assert_recovered(separate(recording, window=30))
 
 
+@pytest.mark.parametrize("where", [np.s_[60, 1], np.s_[:3, 0]])
+def test_a_no_data_value_is_a_gap_and_the_caller_may_reuse_the_array(where):
+    recording = TRUTH.data.copy()
+    recording[where] = -9999
+    found = separate(recording, window=30)
+    recording[:] = 0
+    assert_recovered(found)
+    assert found.noise_std < 0.1 * TRUTH.data.std()
+    assert found.data.min() == -9999
+
+
 def test_time_may_be_any_named_axis():
     recording = xr.DataArray(TRUTH.data.T, dims=("lead", "t"), coords={"t": np.arange(120) / 250})
     found = separate(recording, time_mode="t")

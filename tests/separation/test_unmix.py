@@ -3,7 +3,6 @@ import pytest
 import xarray as xr
 
 from btd_ppl import simulate_scene, unmix
-from btd_ppl.separation.screening import screen
 from btd_ppl.simulate.scores import match_columns
 
 SCENE = simulate_scene((24, 22, 30), 3, 35, seed=1)
@@ -76,10 +75,6 @@ def test_gaps_are_filled_and_a_dead_column_is_owned_up_to():
     assert result.abundance_std[:, :, 9].min() == 0.5
 
 
-def padded(cube, rng):
-    cube[np.add.outer(range(24), range(22)) < 8] = 0
-
-
 def noisy_band(cube, rng):
     cube[..., 7] += rng.standard_normal(cube.shape[:2])
 
@@ -92,7 +87,7 @@ def spikes(cube, rng):
     cube[rng.random(cube.shape) < 0.005] = 30
 
 
-@pytest.mark.parametrize("spoil", [padded, noisy_band, hot_pixel, spikes])
+@pytest.mark.parametrize("spoil", [noisy_band, hot_pixel, spikes])
 def test_a_sensors_faults_do_not_become_materials(spoil):
     cube = SCENE.data.copy()
     spoil(cube, np.random.default_rng(0))
@@ -133,34 +128,78 @@ def test_bad_input_is_named(cube, options, error, message):
         unmix(cube, **options)
 
 
-@pytest.mark.parametrize("vector_mode", [0, 1, 2])
-def test_spikes_are_masked_in_a_copy_but_lines_and_small_objects_are_not(vector_mode):
-    cube = SCENE.data.copy()
-    cube[..., 20], cube[15, 15] = 30, np.linspace(29, 30, 30)
-    cube[3, 3, 3:5] = cube[0, 0, 0] = 30
-    given = np.moveaxis(cube, 2, vector_mode)
-    masked = np.isnan(np.moveaxis(screen(given, vector_mode)[0], vector_mode, 2))
-    assert np.argwhere(masked).tolist() == [[0, 0, 0], [3, 3, 3], [3, 3, 4]]
-    assert np.isfinite(given).all()
+@pytest.mark.parametrize("fill", [np.nan, 0, -1, 65535, -9999 * np.linspace(0.5, 2, 30)])
+def test_a_frame_of_no_data_gives_the_result_of_the_crop(found, fill):
+    cube = np.full((50, 60, 30), fill, float)
+    cube[10:34, 30:52] = SCENE.data
+    result = unmix(cube.transpose(2, 0, 1), vector_mode=0)
+    np.testing.assert_allclose(result.endmembers, found.endmembers, rtol=1e-3)
+    np.testing.assert_allclose(result.abundances[:, 10:34, 30:52], found.abundances, atol=1e-3)
+    assert result.abundance_std[:, :10].min() == 0.5
+    assert result.reconstruct().shape == (30, 50, 60)
+    assert not result.reconstruct()[:, :10].any()
 
 
-@pytest.mark.parametrize("fill", [-1, -9999, 65535])
-def test_a_no_data_value_is_a_gap(fill):
-    cube = SCENE.data.copy()
-    cube[0] = fill
+def test_a_ragged_frame_of_zeros_is_left_out_and_stays_zero():
+    inside = np.add.outer(range(24), range(22))[..., None] >= 8
+    result = unmix(SCENE.data * inside)
+    assert result.n_terms == 3
+    assert worst_angle(result) < 0.015
+    np.testing.assert_array_equal(result.reconstruct().any(2), inside[..., 0])
+
+
+@pytest.mark.parametrize("floor", [-np.inf, 0])
+def test_a_dark_noisy_background_is_no_material(floor):
+    cube = np.maximum(0.02 * np.random.default_rng(0).standard_normal((32, 32, 30)), floor)
+    cube[4:28, 5:27] = SCENE.data
     result = unmix(cube)
     assert result.n_terms == 3
     assert worst_angle(result) < 0.015
+    assert result.brightness[:4].max() < 0.05
 
 
-@pytest.mark.parametrize("vector_mode", [0, 1, 2])
-def test_fill_values_are_masked_but_a_grey_pixel_is_not(vector_mode):
+@pytest.mark.parametrize("host", ["replaced", "kept", "dark"])
+def test_particles_of_one_pixel_with_a_line_in_one_band_are_a_material(host):
+    rng = np.random.default_rng(0)
+    spectra = np.column_stack([SCENE.endmembers[:, :2], 5 * np.eye(30)[17]])
+    amounts = np.zeros((20, 20, 3))
+    amounts[:10, :, 0] = amounts[10:, :, 1] = host != "dark"
+    particles = rng.random((20, 20)) < 0.05
+    amounts[particles] = amounts[particles] * (host == "kept") + [0, 0, 1]
+    cube = amounts @ spectra.T + 0.01 * rng.standard_normal((20, 20, 30))
+    result = unmix(cube)
+    assert result.n_terms == (1 if host == "dark" else 3)
+    assert np.std(result.reconstruct() - cube) < 0.02
+    assert result.noise_std == pytest.approx(0.01, rel=0.3)
+
+
+@pytest.mark.parametrize("fill", [np.nan, 0, -9999])
+def test_bands_that_were_never_measured_have_wide_bounds(found, fill):
     cube = SCENE.data.copy()
-    cube[:6], cube[9, 9], cube[12, 12] = 65535, -9999, np.median(cube)
-    screened, lit = screen(np.moveaxis(cube, 2, vector_mode), vector_mode)
-    filled = np.isin(cube, (65535, -9999))
-    np.testing.assert_array_equal(np.isnan(np.moveaxis(screened, vector_mode, 2)), filled)
-    np.testing.assert_array_equal(lit, ~filled[..., 0])
+    cube[..., 10:14] = fill
+    result = unmix(cube)
+    reach = 1.96 * result.endmember_std
+    assert np.all(abs(result.endmembers - found.endmembers) < reach + 0.01)
+    assert reach[10:14].min() > 10 * np.delete(reach, np.s_[10:14], 0).max()
+    assert result.endmembers[10:14].any() == (fill != 0)
+
+
+def test_a_band_is_unknown_for_a_material_that_was_never_seen_in_it():
+    cube = np.repeat(SCENE.endmembers.T[:2, None], 6, 0) + np.random.default_rng(0).normal(
+        0, 0.01, (12, 12, 30)
+    )
+    cube[:6, :, 7] = np.nan
+    result = unmix(cube, 2)
+    hidden, seen = result.endmember_std[7, match_columns(SCENE.endmembers[:, :2], result.endmembers)[0]]
+    assert hidden > 0.2 > 0.02 > seen
+
+
+@pytest.mark.parametrize("container", [np.array, xr.DataArray])
+def test_the_caller_may_reuse_the_array(container):
+    cube = container(SCENE.data[:8, :8].copy())
+    result = unmix(cube, 1)
+    cube[:] = 0
+    np.testing.assert_array_equal(result.data, SCENE.data[:8, :8])
 
 
 def test_a_centred_scene_is_refused_though_its_main_axis_is_positive():
@@ -171,6 +210,6 @@ def test_a_centred_scene_is_refused_though_its_main_axis_is_positive():
 
 def test_a_negative_material_is_refused():
     cube = SCENE.data.copy()
-    cube[0] = -0.3 * np.linspace(1, 2, 30)
+    cube[0] = -np.outer(np.linspace(0.2, 0.4, 22), np.linspace(1, 2, 30))
     with pytest.raises(ValueError, match="distinct non-negative spectra"):
         unmix(cube, 4)
