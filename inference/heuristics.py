@@ -198,7 +198,7 @@ def varied(sizes, apart=1.0, mixed=0, odd=0, given=False):
         pixels *= 1 + rng.uniform(0.005, 0.02) * rng.standard_normal(pixels.shape) @ axes
         pixels[rng.integers(len(pixels), size=odd)] *= rng.uniform(0.7, 1.3, (odd, 20))
         cloud = cone.Cloud.of(pixels, np.eye(20), 0)
-        edges = counting.find_materials(cloud, len(sizes) if given else None, False, rng).edges
+        edges = counting.find_materials(cloud, len(sizes) if given else None, np.inf, rng).edges
         angles = np.arccos(match_columns(spectra.T, cloud.basis @ edges.T)[1])
         return -angles.mean() - abs(len(edges) - len(sizes))
 

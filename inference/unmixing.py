@@ -50,7 +50,7 @@ def rule_on_raw_pixels(cube, count):
     pixels, bands = cube.reshape(-1, cube.shape[2]).astype(float), np.eye(cube.shape[2])
     cloud = Cloud.of(pixels, bands, error=0)
     spectra = np.maximum(
-        find_materials(cloud, count, False, np.random.default_rng(0)).edges @ cloud.basis.T, 0
+        find_materials(cloud, count, np.inf, np.random.default_rng(0)).edges @ cloud.basis.T, 0
     )
     return spectra.T, nonnegative_amounts(pixels, bands, spectra).T.reshape(count, *cube.shape[:2])
 

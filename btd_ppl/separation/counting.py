@@ -12,10 +12,13 @@ from btd_ppl.separation.cone import Cloud, Cone, fit_cone
 from btd_ppl.separation.crowds import Crowd, find_crowds
 
 
-def find_materials(cloud: Cloud, n_terms: int | None, complete: bool, rng: np.random.Generator) -> Cone:
-    """A cone of `n_terms` edges, or of as many as there is evidence for. `complete` says that only noise follows."""
+def find_materials(cloud: Cloud, n_terms: int | None, leftover: float, rng: np.random.Generator) -> Cone:
+    """A cone of `n_terms` edges, or of as many as there is evidence for.
+
+    `leftover` is the amplitude of the strongest axis that the cloud lacks.
+    """
     most = n_terms or len(cloud.amplitudes)
-    count = min(_axes_before_cliff(cloud, complete), most)
+    count = min(_axes_before_cliff(cloud, leftover), most)
     shuffled = rng.permutation(cloud.points)
     points = shuffled[: tuning.CONE_PIXELS]
     cone = fit_cone(cloud, points, count)
@@ -31,10 +34,10 @@ def find_materials(cloud: Cloud, n_terms: int | None, complete: bool, rng: np.ra
     return cone
 
 
-def _axes_before_cliff(cloud: Cloud, complete: bool) -> int:
+def _axes_before_cliff(cloud: Cloud, leftover: float) -> int:
     """An eigenvalue-ratio test, which also counts materials that are nowhere pure."""
-    counts = range(1, len(cloud.amplitudes) + complete)
-    return max((n for n in counts if cloud.amplitudes[n - 1] >= tuning.CLIFF * cloud.blur(n)), default=1)
+    following = np.hypot(np.append(cloud.amplitudes[1:], leftover), cloud.error)
+    return 1 + int(np.flatnonzero(cloud.amplitudes >= tuning.CLIFF * following).max(initial=0))
 
 
 def _rare_crowds(cloud: Cloud, edges: np.ndarray) -> list[Crowd]:

@@ -14,6 +14,7 @@ import numpy as np
 
 from btd_ppl.btd.result.fit import BTDFit
 from btd_ppl.core import tuning
+from btd_ppl.core.noise_edge import noise_edge
 from btd_ppl.observations.intake import store_of
 
 
@@ -26,6 +27,7 @@ class Denoised:
     band_noise: np.ndarray  # (K,), the sd
     noise_std: float  # over all bands
     error: float  # the sd of the noise that a pixel keeps, along each of its directions
+    leftover: float  # the RMS of the strongest direction that `vectors` leave out, beyond noise
 
     @classmethod
     def of(cls, array: Any, fit: BTDFit) -> Self:
@@ -39,7 +41,8 @@ class Denoised:
         free = rank * (I + J - rank)
         error = noise_std * np.sqrt((free + restored * (I * J - free)) / fit.slice_counts.mean())
         vectors = np.hstack([fit.C, np.eye(len(lines))[:, lines]])
-        return cls(np.dstack([weights, heights]), vectors, noise, noise_std, error)
+        leftover = noise_std * _strongest_leftover(array, fit, weights)
+        return cls(np.dstack([weights, heights]), vectors, noise, noise_std, error, leftover)
 
 
 def detailed_weights(array: Any, fit: BTDFit) -> tuple[np.ndarray, float]:
@@ -86,6 +89,17 @@ def _narrow_lines(array: Any, fit: BTDFit, weights: np.ndarray) -> tuple[np.ndar
     for span, residual, _ in residuals() if lines.any() else ():
         heights[span] = residual[:, lines].reshape(heights[span].shape)
     return lines, heights, np.where(lines | explained, np.minimum(noise, np.median(noise)), noise)
+
+
+def _strongest_leftover(array: Any, fit: BTDFit, weights: np.ndarray) -> float:
+    """The RMS of the strongest direction in the residual, beyond what noise reaches, in noise levels."""
+    if fit.n_terms >= len(fit.C):  # no direction is left to look in
+        return np.inf
+    noise = np.maximum(fit.slice_noise_std, np.finfo(float).tiny)
+    blocks = _residuals(array, fit.vector_mode, np.moveaxis(weights, 2, 0), fit.C)
+    gram = sum(((scaled := part / noise).T @ scaled for _, part, _ in blocks), np.zeros((len(noise),) * 2))
+    count = fit.slice_counts.mean()
+    return float(np.sqrt(max(np.linalg.eigvalsh(gram)[-1] - noise_edge(count, len(noise)) ** 2, 0) / count))
 
 
 def explained_share(array: Any, vector_mode: int, maps: np.ndarray, vectors: np.ndarray) -> float:

@@ -55,8 +55,12 @@ def _far_extremes(store: Store) -> np.ndarray:
         kinds = part == ends[0], part == ends[1], inside, inside[1:] & (part[1:] == part[:-1])
         counts += [np.count_nonzero(kind, axis=0) for kind in kinds]
     rest, (held, (others,), (repeats,)) = _bounds(iter(inner)), np.split(counts, [2, 3])
-    far = np.isfinite(ends) & (abs(ends - rest) > tuning.SPIKE_HEIGHT * (rest[1] - rest[0]))
-    far[0] |= (ends[0] < 0) & (rest[0] > 0) & (held[0] >= tuning.FEWEST_PIXELS)
+    gaps, width = abs(ends - rest), rest[1] - rest[0]
+    far = np.isfinite(ends) & (gaps > tuning.SPIKE_HEIGHT * width)
+    negative = (
+        (ends[0] < 0) & (rest[0] > 0) & (held[0] >= tuning.FEWEST_PIXELS)
+    )  # and may lie nearer, as -1 does
+    far[0] |= negative & (gaps[0] > (1 - tuning.MOSTLY) * width)
     # A signal of few levels has far extremes too: its other values repeat, or it swings between the two.
     levels = (2 * repeats >= others) | (far.all(0) & (held.sum(0) >= others / 2))
     return np.where(far & ~levels, ends, np.nan)

@@ -71,7 +71,7 @@ def unmix(
                 f"n_terms is {n_terms}, but cube shows only {len(cloud.amplitudes)} independent spectra "
                 "above its noise; lower n_terms or leave it out"
             )
-        cone = find_materials(cloud, n_terms, fit.n_terms < min(cap, len(fit.C)), rng)
+        cone = find_materials(cloud, n_terms, pixels.leftover, rng)
         result = frame.around(_result(frame, pixels, usable, cloud, cone))
     return replace(result, vector_mode=vector_mode, labels=labels, data=snapshot(cube, array))
 

@@ -18,12 +18,12 @@ def cloud_of(pixels):
 
 
 def counted(pixels):
-    return len(find_materials(cloud_of(pixels), None, False, np.random.default_rng(0)).edges)
+    return len(find_materials(cloud_of(pixels), None, np.inf, np.random.default_rng(0)).edges)
 
 
 def worst_angle_and_rule(pixels, spectra):
     cloud = cloud_of(pixels)
-    cone = find_materials(cloud, spectra.shape[1], False, np.random.default_rng(0))
+    cone = find_materials(cloud, spectra.shape[1], np.inf, np.random.default_rng(0))
     return np.arccos(match_columns(spectra, cloud.basis @ cone.edges.T)[1].min()), cone.rule
 
 

@@ -21,7 +21,7 @@ def varied(spectra, sizes, variation, rng):
 
 def angles(pixels, spectra, n_terms=None):
     cloud = Cloud.of(pixels, np.eye(20), error=0)
-    edges = find_materials(cloud, n_terms, False, np.random.default_rng(0)).edges
+    edges = find_materials(cloud, n_terms, np.inf, np.random.default_rng(0)).edges
     assert len(edges) == len(spectra)
     return np.arccos(match_columns(spectra.T, cloud.basis @ edges.T)[1])
 

@@ -33,6 +33,12 @@ def test_noise_is_no_spike_in_a_dark_scene():
     assert not faults(np.random.default_rng(0).standard_normal((20, 20, 30))).any()
 
 
+def test_a_rounded_dark_band_may_dip_below_zero():
+    cube = np.round(100 * CUBE)
+    cube[..., 4] = np.maximum(cube[..., 4] - np.quantile(cube[..., 4], 0.05) + 0.5, -0.5)
+    assert not faults(cube).any()
+
+
 def test_fill_values_are_faults_but_a_grey_pixel_is_not():
     cube = CUBE.copy()
     cube[:6], cube[9, 9], cube[12, 12] = 65535, -9999, np.median(cube)
