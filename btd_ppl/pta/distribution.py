@@ -10,7 +10,8 @@ import numpy as np
 import numpyro.distributions as dist
 from jax.typing import ArrayLike
 
-from btd_ppl.observations.samples_products import core_grams, expand, multiply
+from btd_ppl.observations.samples_products import core_grams, expand, fibres, multiply
+from btd_ppl.pta.factors import swap
 
 
 class KroneckerNormal(dist.Distribution):
@@ -45,26 +46,43 @@ class KroneckerNormal(dist.Distribution):
         value = jnp.reshape(value, (-1, *self.event_shape))
         seen = ~jnp.isnan(value)
         y = jnp.where(seen, jnp.nan_to_num(value) - self.loc, 0)
-        explained, determinant = self._complete(y) if complete else self._gappy(y, seen)
+        explained, determinant = (
+            self._complete(y, self.loadings) if complete else self._gappy(y, seen, self.loadings)
+        )
         entries = tuple(range(1, y.ndim))
         squares = self.precision * (y**2).sum(entries) - explained
         return (
             (seen.sum(entries) * jnp.log(self.precision / (2 * jnp.pi)) - determinant - squares) / 2
         ).reshape(batch)
 
-    def _complete(self, y: jax.Array) -> tuple[jax.Array, jax.Array]:
-        """The core's precision is diagonal in the eigenvectors of each W'W."""
-        strengths, turns = zip(*(jnp.linalg.eigh(W.T @ W) for W in self.loadings))
-        precision = 1 + self.precision * reduce(
-            lambda G, g: G[..., None] * g, [jnp.maximum(g, 0) for g in strengths]
-        )
-        F = self.precision * multiply(y, [W @ turn for W, turn in zip(self.loadings, turns)])
-        return (F**2 / precision).sum(tuple(range(1, y.ndim))), jnp.log(precision).sum()
+    def _complete(self, y: jax.Array, loadings: list[jax.Array]) -> tuple[jax.Array, jax.Array]:
+        """The core's precision is diagonal in the eigenvectors of each W'W.
 
-    def _gappy(self, y: jax.Array, seen: jax.Array) -> tuple[jax.Array, jax.Array]:
+        Eigenvectors have no derivative where eigenvalues repeat, so they are held fixed. What is then off the
+        diagonal is zero, but varies: a series in it to second order keeps gradients and Hessians exact.
+        """
+        loadings = [W @ jnp.linalg.eigh(jax.lax.stop_gradient(W.T @ W))[1] for W in loadings]
+        grams, core = [W.T @ W for W in loadings], tuple(range(1, y.ndim))
+        strengths = [jnp.diagonal(gram) for gram in grams]
+        signal = self.precision * _outer(strengths)
+        F = self.precision * multiply(y, loadings)
+        X = F / (1 + signal)
+        coupled = self.precision * multiply(X, grams) - signal * X
+        determinant = jnp.log1p(signal).sum()
+        for d, (gram, g) in enumerate(zip(grams, strengths)):
+            others = _outer(swap(strengths, d, jnp.ones(1)))
+            slopes = fibres((self.precision * others / (1 + signal))[None], d)
+            determinant -= ((slopes @ (gram - jnp.diag(g)) ** 2) * slopes).sum() / 2
+        return ((F - coupled) * X + coupled**2 / (1 + signal)).sum(core), determinant
+
+    def _gappy(self, y: jax.Array, seen: jax.Array, loadings: list[jax.Array]) -> tuple[jax.Array, jax.Array]:
         """Each sample's core has a dense precision of its own."""
-        gram = core_grams(seen.astype(y.dtype), self.loadings)
+        gram = core_grams(seen.astype(y.dtype), loadings)
         root = jnp.linalg.cholesky(jnp.eye(gram.shape[1]) + self.precision * gram)
-        F = self.precision * multiply(y, self.loadings).reshape(*gram.shape[:2], 1)
+        F = self.precision * multiply(y, loadings).reshape(*gram.shape[:2], 1)
         whitened = jax.scipy.linalg.solve_triangular(root, F, lower=True)
         return (whitened**2).sum((1, 2)), 2 * jnp.log(jnp.diagonal(root, 0, 1, 2)).sum(1)
+
+
+def _outer(vectors: Sequence[jax.Array]) -> jax.Array:
+    return reduce(lambda product, vector: product[..., None] * vector, vectors)

@@ -10,6 +10,7 @@ from numpyro.infer import Trace_ELBO
 from numpyro.infer.util import log_density
 
 from btd_ppl import KroneckerNormal, PTAPriors, fit_pta, simulate_pta
+from btd_ppl.checks.declared import quick_jit
 from btd_ppl.observations.intake import store_of
 from btd_ppl.observations.samples_survey import observe_samples
 from btd_ppl.pta.solver.decoupled import shared_noise_start
@@ -37,6 +38,27 @@ def test_likelihood_is_the_dense_gaussian(shape, ranks, missing):
     found = jax.jit(lambda W: KroneckerNormal(W, 4.0, truth.mean).log_prob(data))(truth.loadings)
     expected = [dense_pta.log_density(y - truth.mean, truth.loadings, 0.5) for y in data]
     np.testing.assert_allclose(found, expected, rtol=1e-12, atol=1e-10)
+
+
+def test_derivatives_are_the_dense_gaussians_even_where_eigenvalues_repeat():
+    rng = np.random.default_rng(0)
+    y, direction = rng.standard_normal((2, 4, 3)), rng.standard_normal(19)
+    tied = [np.r_[(np.eye(4, 3) * g).ravel(), np.eye(3, 2).ravel(), 4] for g in ((1, 1, 1), (2, 2, 0))]
+    points = np.array([*tied, rng.random(19)])
+
+    def derivatives(f):
+        """The gradient, and the Hessian times a vector."""
+        return quick_jit(jax.vmap(lambda x: jax.jvp(jax.grad(f), (x,), (direction,))))(points)
+
+    def structured(x):
+        return KroneckerNormal([x[:12].reshape(4, 3), x[12:18].reshape(3, 2)], x[18]).log_prob(y).sum()
+
+    def dense(x):
+        W = jax.numpy.kron(x[:12].reshape(4, 3), x[12:18].reshape(3, 2))
+        covariance = W @ W.T + np.eye(12) / x[18]
+        return jax.scipy.stats.multivariate_normal.logpdf(y.reshape(2, 12), np.zeros(12), covariance).sum()
+
+    np.testing.assert_allclose(derivatives(structured), derivatives(dense), atol=1e-9)
 
 
 def test_draws_have_the_dense_covariance():
