@@ -132,7 +132,10 @@ ENOUGH_COVERAGE = 0.9  # a few dozen probes cannot tell this from 0.95
 SAFE_QUANTILE = 0.99  # of a few dozen probes, so as to bound 95% of other pixels
 
 # PTA
-PTA_NOISE_FLOOR = 1e-10  # of the data's variance: noiseless data has no finite likelihood
+PTA_NOISE_FLOOR = 1e-13  # of the variance: noiseless data has no finite likelihood, and float32 rounds just below
+ROUNDING_PER_ENTRY = 1e-13  # of the energy: rounding in a smaller difference of energies would show in -2 log L
+FAINT_EIGENVALUE = 1e-10  # of the largest: below it, an eigenvalue of a scatter has few digits left
+REVIVAL_ROUNDS = 8  # strengths above the noise settle in a few
 FADED = 1e-20  # a column that the data does not support fades to this strength, and keeps its direction
 FAINTEST_START = 0.05  # of the noise: multiplicative steps cannot raise a strength from zero
 LEAST_BIC_PRICE = 3.0  # with few fibres, log N would charge less than AIC does

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -37,6 +38,7 @@ class Samples:
     shape: tuple[int, ...]
     dof: int
     energy: float
+    discarded: float = 0.0  # the energy that compression left out of `store`
 
     counts = None  # with gaps, how many samples have each entry
 
@@ -62,12 +64,31 @@ class Samples:
         if side**2 > tuning.MEMORY_BLOCK:
             require_memory(40 * side**2, f"a {side} x {side} scatter", "fold the longest mode into two")
         short = tuple(d for d in modes if sizes[d] <= max(fibres[d], tuning.SHORT_MODE))
-        found = dict(zip(short, map(_spectrum, passes.scatters(self.store, matrices, short))))
-        return [found[d] if d in short else self._long_spectrum(matrices, d) for d in modes]
+        scatters = dict(zip(short, passes.scatters(self.store, matrices, short)))
+        live = {d: fibres[d] // count * min(count, self.dof) for d in modes}
+        return [
+            _spectrum(scatters[d], live[d], partial(passes.scatter_within, self.store, matrices, d))
+            if d in short
+            else self._long_spectrum(matrices, d, live[d])
+            for d in modes
+        ]
 
     def energies(self, matrices: Sequence[np.ndarray]) -> np.ndarray:
         """The sum over samples of each squared entry of Y contracted on every mode."""
         return passes.energies(self.store, matrices)
+
+    def resolves(self, difference: float) -> bool:
+        """Whether `energy` less some part of it is clear of rounding. If not, the residuals must be formed."""
+        return difference >= tuning.ROUNDING_PER_ENTRY * self.entries * self.energy
+
+    def misfit(self, loadings: Sequence[np.ndarray], gain: np.ndarray) -> float:
+        """The sum of squares of Y less the signal of the cores gain * (Y contracted)."""
+        return self.discarded + float(passes.residual_squares(self.store, loadings, gain)[0].sum())
+
+    def outside(self, bases: Sequence[np.ndarray], inside: float) -> float:
+        """The energy outside orthonormal bases, given that inside them."""
+        rest = self.energy - inside
+        return rest if self.resolves(rest) else self.misfit(bases, np.ones([Q.shape[1] for Q in bases]))
 
     def worth_compressing(self, widths: Sequence[int]) -> bool:
         """Whether a copy compressed to these widths is much smaller than the data."""
@@ -80,14 +101,18 @@ class Samples:
         """Y in orthonormal bases. Very many samples are replaced by a few with the same scatter."""
         widths = [basis.shape[1] for basis in bases]
         size = math.prod(widths)
-        if not _folds(self.store.shape[0], size):
-            return replace(self, store=store_of(passes.contracted(self.store, bases)))
-        values, vectors = np.linalg.eigh(passes.core_gram(self.store, bases).reshape(size, size))
-        root = np.sqrt(np.maximum(values, 0))[:, None] * vectors.T
-        return replace(self, store=store_of(root.reshape(size, *widths)))
+        if _folds(self.store.shape[0], size):
+            gram = passes.core_gram(self.store, bases).reshape(size, size)
+            norms = np.sqrt(gram.diagonal()) + tuning.FADED  # as correlations, faint entries keep their digits
+            values, vectors = np.linalg.eigh(gram / np.outer(norms, norms))
+            cores = (np.sqrt(np.maximum(values, 0))[:, None] * vectors.T * norms).reshape(size, *widths)
+        else:
+            cores = passes.contracted(self.store, bases)
+        return replace(self, store=store_of(cores), discarded=self.outside(bases, float(np.vdot(cores, cores))))
 
-    def _long_spectrum(self, matrices: Matrices, mode: int) -> Eigensystem:
-        small = _spectrum(passes.fibre_gram(self.store, matrices, mode))
+    def _long_spectrum(self, matrices: Matrices, mode: int, live: int) -> Eigensystem:
+        gram = partial(passes.fibre_gram, self.store, matrices, mode)
+        small = _spectrum(gram(), live, gram)
         size = self.store.shape[mode + 1]
 
         def leading(count: int) -> np.ndarray:
@@ -98,8 +123,13 @@ class Samples:
         return Eigensystem(np.pad(small.values, (0, max(0, size - len(small.values))))[:size], leading)
 
 
-def _spectrum(scatter: np.ndarray) -> Eigensystem:
+def _spectrum(scatter: np.ndarray, live: int, within: Callable[[np.ndarray], np.ndarray]) -> Eigensystem:
+    """Squaring loses half the digits, so if any of the `live` eigenvalues is faint, they are measured again alone."""
     values, vectors = eigen(scatter)
+    faint = values < tuning.FAINT_EIGENVALUE * values[0]
+    if faint[:live].any():
+        values[faint], turn = eigen(within(vectors[:, faint]))
+        vectors[:, faint] = vectors[:, faint] @ turn
     return Eigensystem(np.maximum(values, 0), lambda count: vectors[:, :count])
 
 

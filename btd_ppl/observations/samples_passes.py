@@ -10,7 +10,7 @@ import numpy as np
 
 from btd_ppl.core import tuning
 from btd_ppl.core.threads import all_blas_threads
-from btd_ppl.observations.samples_products import Array, Matrices, cross, fibres, multiply
+from btd_ppl.observations.samples_products import Array, Matrices, cross, expand, fibres, multiply, row_totals
 from btd_ppl.observations.store import Kernel, Store, letter
 
 
@@ -32,8 +32,30 @@ def energies(store: Store, matrices: Matrices) -> np.ndarray:
     return _over_samples(store, _energies, "->{core}", matrices, None)[0]
 
 
+def residual_squares(store: Store, loadings: Matrices, gain: np.ndarray) -> Sequence[np.ndarray]:
+    """For each row of each mode, the sum of squares of Y less the signal of the cores gain * (Y contracted)."""
+    rows = ",".join(letter(d + 1) for d in range(len(loadings)))
+    if not _needs_slabs(store, loadings):
+        return _total(store, _shrunk_residuals, ",{core}->" + rows, loadings, gain)
+    cores = gain * contracted(store, loadings)
+    return _total(store, _residuals, ",i{core}->" + rows, loadings, cores, axis=_slab_axis(store, None))
+
+
+def quadratic(store: Store, loadings: Matrices, gain: np.ndarray, forms: Sequence[np.ndarray]) -> float:
+    """The sum of X'MX over the cores X = gain * (Y contracted), where M is the Kronecker product of `forms`."""
+    signature = ",{core}," + ",".join(2 * _rank(d) for d in range(len(forms))) + "->"
+    return float(_over_samples(store, _quadratic, signature, loadings, None, gain, *forms)[0])
+
+
 def core_gram(store: Store, matrices: Matrices) -> np.ndarray:
     return _over_samples(store, _core_gram, "->{core}{core}", matrices, None)[0]
+
+
+def scatter_within(store: Store, matrices: Matrices, mode: int, basis: np.ndarray) -> np.ndarray:
+    """The scatter of a mode's fibres in a basis of their own, which is applied before they are squared."""
+    turned = [basis if d == mode else matrix for d, matrix in enumerate(matrices)]
+    signature = f"->{_rank(mode)}{_rank(mode)}"
+    return _over_samples(store, _contracted_scatter, signature, turned, None, mode=mode)[0]
 
 
 def scatters(store: Store, matrices: Matrices, modes: Sequence[int]) -> list[np.ndarray]:
@@ -64,9 +86,10 @@ def moments(
     return [sums[n : n + 3] for n in range(0, len(sums), 3)]
 
 
-def fibre_gram(store: Store, matrices: Matrices, mode: int) -> np.ndarray:
-    """Inner products between fibres: the small side of a mode longer than its fibre count."""
-    return _total(store.regrouped(mode + 1), _fibre_gram, "->", matrices, axis=mode + 1, mode=mode)[0]
+def fibre_gram(store: Store, matrices: Matrices, mode: int, mixing: np.ndarray | None = None) -> np.ndarray:
+    """Inner products between fibres, or mixtures of them: the small side of a mode longer than its fibre count."""
+    regrouped = store.regrouped(mode + 1)
+    return _total(regrouped, _fibre_gram, ",**->", matrices, mixing, axis=mode + 1, mode=mode)[0]
 
 
 def fibre_mixtures(store: Store, matrices: Matrices, mode: int, weights: np.ndarray) -> np.ndarray:
@@ -139,6 +162,23 @@ def _energies(block: Array, *matrices: Array) -> list[Array]:
     return [(multiply(block, matrices) ** 2).sum(0)]
 
 
+def _shrunk_residuals(block: Array, *operands: Array) -> list[Array]:
+    *loadings, gain = operands
+    return _residuals(block, *loadings, gain * multiply(block, loadings))
+
+
+def _residuals(block: Array, *operands: Array) -> list[Array]:
+    residual = expand(operands[-1], operands[:-1])
+    residual -= block
+    return row_totals(block.__array_namespace__().einsum("i...,i...->...", residual, residual))
+
+
+def _quadratic(block: Array, *operands: Array) -> list[Array]:
+    order = block.ndim - 1
+    cores = multiply(block, operands[:order]) * operands[order]
+    return [(cores * multiply(cores, operands[order + 1 :])).sum()]
+
+
 def _core_gram(block: Array, *matrices: Array) -> list[Array]:
     cores = multiply(block, matrices)
     return [block.__array_namespace__().tensordot(cores, cores, (0, 0))]
@@ -146,6 +186,10 @@ def _core_gram(block: Array, *matrices: Array) -> list[Array]:
 
 def _scatters(block: Array, *matrices: Array, modes: tuple[int, ...]) -> list[Array]:
     return [cross(arm := multiply(block, matrices, mode), arm, mode) for mode in modes]
+
+
+def _contracted_scatter(block: Array, *matrices: Array, mode: int) -> list[Array]:
+    return [cross(arm := multiply(block, matrices), arm, mode)]
 
 
 def _moments(block: Array, *operands: Array, modes: tuple[int, ...]) -> list[Array]:
@@ -157,8 +201,9 @@ def _moments(block: Array, *operands: Array, modes: tuple[int, ...]) -> list[Arr
     return sums
 
 
-def _fibre_gram(block: Array, *matrices: Array, mode: int) -> list[Array]:
-    rows = fibres(multiply(block, matrices, mode), mode)
+def _fibre_gram(block: Array, *operands: Array, mode: int) -> list[Array]:
+    rows = fibres(multiply(block, operands[:-1], mode), mode)
+    rows = rows if operands[-1] is None else operands[-1].T @ rows
     return [rows @ rows.T]
 
 

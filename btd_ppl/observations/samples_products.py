@@ -51,6 +51,12 @@ def cross(left: Array, right: Array, mode: int) -> Array:
     return rows.T @ (rows if right is left else fibres(right, mode))
 
 
+def row_totals(entries: Array) -> list[Array]:
+    """For each mode of one sample, the sum over each of its slices."""
+    modes = range(entries.ndim)
+    return [entries.sum(tuple(d for d in modes if d != mode)) for mode in modes]
+
+
 def pairs(matrix: Array) -> Array:
     """Each row's outer product with itself, flattened."""
     return (matrix[:, :, None] * matrix[:, None, :]).reshape(len(matrix), matrix.shape[1] ** 2)

@@ -93,7 +93,7 @@ def notes(fit: PTAFit, solution: Solution, caps: Ranks | None, variance: float |
     if fit.n_samples == 1:
         yield "A single sample cannot be centred, so its mean is part of the signal."
     if solution.factors.noise <= tuning.PTA_NOISE_FLOOR:
-        yield "No noise was found; noise_std is the floor, 1e-5 of the data's scale."
+        yield "No noise was found; noise_std is the floor, 3e-7 of the data's scale."
     if variance is not None and any(fit.ranks) and fit.explained_variance < variance - 1e-3:
         yield f"These ranks hold {fit.explained_variance:.1%} of the variance, short of the {variance:.1%} asked for."
     if caps is not None:

@@ -32,12 +32,14 @@ def curves(samples: Samples, factors: Factors, mode: int) -> dict[str, np.ndarra
     last = min(rank + max(rank, tuning.CURVE_SPARE_RANKS), most)
     wide = resized(samples, factors, swap(factors.ranks, mode, max(last, rank)))
     E = samples.energies(wide.directions)
+    outside = samples.outside(wide.directions, E.sum())
     W = wide.loadings[mode]  # only the strengths matter from here on
     for _ in range(tuning.CURVE_ROUNDS * (last > rank)):
         added = strength_step(wide.strengths, wide.noise, E / m, mode)[rank:]
         wide = wide.with_mode(mode, W, np.append(factors.strengths[mode], added))
     ratio, g = wide.signal / wide.noise, wide.strengths[mode]
-    unexplained = samples.energy - marginal(E * ratio / (1 + ratio), mode).cumsum()
+    dropped = np.append(marginal(E, mode)[:0:-1].cumsum()[::-1], 0)
+    unexplained = outside + dropped + marginal(E / (1 + ratio), mode).cumsum()
     noise = np.maximum(unexplained / samples.entries, tuning.PTA_NOISE_FLOOR)
     deviance = (
         samples.entries * np.log(noise) + unexplained / noise + m * marginal(np.log1p(ratio), mode).cumsum()

@@ -11,7 +11,7 @@ from btd_ppl.core.ascent import Step, Work, ascend
 from btd_ppl.observations.samples import Eigensystem, Samples
 from btd_ppl.pta.factors import Factors, Ranks, clip_to_fibres, fibre_count, free_loadings, price, swap
 from btd_ppl.pta.solver.criteria import penalties
-from btd_ppl.pta.solver.likelihood import tune
+from btd_ppl.pta.solver.likelihood import revived, tune
 from btd_ppl.pta.solver.solution import Criterion, Solution, orthogonalised
 
 
@@ -82,7 +82,7 @@ def fit_paper(samples: Samples, criterion: str, caps: Ranks, fixed: bool) -> Sol
     )
     fit, criteria = found.state, {}
     factors, explained = orthogonalised(
-        samples, tune(samples, fit.factors(), tuning.DECOUPLED_STRENGTH_ROUNDS)
+        samples, tune(samples, revived(samples, fit.factors()), tuning.DECOUPLED_STRENGTH_ROUNDS)
     )
     for name, paid in penalties(samples.shape, samples.dof, factors).items():
         curves = [paper_curve(*each, name) for each in zip(fit.spectra, fit.fibres)]

@@ -57,6 +57,9 @@ class Gappy(Solver):
             spread = multiply(spread, [None if each is None else each**2 for each in turn])
         return self._scored(factors, cores)
 
+    def started(self, factors: Factors) -> Factors:
+        return factors
+
     def resized(self, factors: Factors, ranks: Ranks) -> Factors:
         cores = factors.cores
         assert cores is not None

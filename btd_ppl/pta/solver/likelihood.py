@@ -8,7 +8,7 @@ import numpy as np
 
 from btd_ppl.core import tuning
 from btd_ppl.observations.samples import Samples
-from btd_ppl.observations.samples_passes import moments
+from btd_ppl.observations.samples_passes import moments, quadratic
 from btd_ppl.pta.factors import Factors, Ranks, fibre_count, marginal, outer
 
 
@@ -28,27 +28,59 @@ def regressions(samples: Samples, factors: Factors, modes: Sequence[int]) -> lis
     ]
 
 
-def deviance(samples: Samples, factors: Factors, energies: np.ndarray) -> float:
-    """-2 log L = mP log(2πσ²) + m Σ log(1 + G / σ²) + (|Y|² - Σ F² / (G + σ²)) / σ², for `energies` F² of G's shape."""
+def unexplained(samples: Samples, factors: Factors, energies: np.ndarray) -> float:
+    """|Y|² - Σ F² / (G + σ²), for `energies` F² of G's shape. Near zero, it is summed from its positive parts."""
+    loadings, gain = factors.loadings, 1 / (factors.signal + factors.noise)
+    rest = samples.energy - float((energies * gain).sum())
+    if samples.resolves(rest):
+        return rest
+    rest = samples.misfit(loadings, gain) + factors.noise * float((energies * gain**2).sum())
+    expected, grams = [np.diag(g) for g in factors.strengths], [W.T @ W for W in loadings]
+    for d, covariance in enumerate(factors.covariances):  # E[W'W] exceeds W'W, one mode at a time
+        forms = [*expected[:d], samples.shape[d] * covariance, *grams[d + 1 :]]
+        rest += quadratic(samples.store, loadings, gain, forms)
+    return rest
+
+
+def deviance(samples: Samples, factors: Factors, misfit: float) -> float:
+    """-2 log L = mP log(2πσ²) + m Σ log(1 + G / σ²) + misfit / σ², where `misfit` is what is `unexplained`."""
     G, noise = factors.signal, factors.noise
-    unexplained = max(samples.energy - float((energies / (G + noise)).sum()), 0)
     determinant = samples.entries * math.log(2 * math.pi * noise) + samples.dof * np.log1p(G / noise).sum()
-    return float(determinant + unexplained / noise)
+    return float(determinant + misfit / noise)
 
 
 def tune(samples: Samples, factors: Factors, rounds: int) -> Factors:
     """Raise the likelihood over strengths and noise with the directions held, for the price of one pass."""
-    directions = factors.directions
-    E, m = samples.energies(directions), samples.dof
-    outside, free = max(samples.energy - E.sum(), 0), samples.entries - m * E.size
-    strengths, noise = list(factors.strengths), factors.noise
+    E = samples.energies(factors.directions)
+    return _tuned(samples, factors, E, samples.outside(factors.directions, E.sum()), rounds)
+
+
+def revived(samples: Samples, factors: Factors) -> Factors:
+    """The factors or, if that fits clearly better, the same directions with strengths that came down from above.
+
+    A column that starts below the noise stays there if most of its entries of the core are empty. That is the lot
+    of any component beside a far stronger one, whose share of the marginal variances is nearly all.
+    """
+    E = samples.energies(factors.directions)
+    outside, peak = samples.outside(factors.directions, E.sum()), (E.max() / samples.dof) ** (1 / E.ndim)
+    high = [np.full(rank, max(peak, tuning.FADED)) for rank in E.shape]
+    starts = factors, Factors.along(factors.directions, high, factors.noise)
+    given, lowered = (_tuned(samples, start, E, outside, tuning.REVIVAL_ROUNDS) for start in starts)
+    return lowered if lowered.objective < given.objective - 2 * tuning.DECISIVE else factors
+
+
+def _tuned(samples: Samples, factors: Factors, E: np.ndarray, outside: float, rounds: int) -> Factors:
+    """`E` is the energy along each entry of the core, and `outside` the rest."""
+    m, strengths, noise = samples.dof, list(factors.strengths), factors.noise
+    free = samples.entries - m * E.size
     for _ in range(rounds):
         for mode in range(E.ndim):
             strengths[mode] = strength_step(strengths, noise, E / m, mode)
         lost = noise / (outer(strengths) + noise)
         noise = max(float((outside + (lost**2 * E).sum()) / (free + m * lost.sum())), tuning.PTA_NOISE_FLOOR)
-    tuned = Factors.along(directions, strengths, noise)
-    return replace(tuned, objective=deviance(samples, tuned, E * tuned.signal))
+    tuned = Factors.along(factors.directions, strengths, noise)
+    misfit = outside + (E * noise / (tuned.signal + noise)).sum()
+    return replace(tuned, objective=deviance(samples, tuned, misfit))
 
 
 def strength_step(

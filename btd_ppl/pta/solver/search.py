@@ -60,6 +60,7 @@ class RankSearch:
         return small, replace(found, stop=Stop.WORK_LIMIT), bases
 
     def _climb(self, solver: Solver, factors: Factors, budget: Work) -> Found:
+        factors = solver.started(factors)
         best = _refit(solver, factors, _tolerance(solver, factors), budget.at_most(tuning.PTA_TRIAL_SWEEPS))
         tried, before = {factors.ranks}, None
         while not self.fixed and best.state is not before:

@@ -12,7 +12,7 @@ from btd_ppl.core.ascent import Ascent
 from btd_ppl.observations.samples import Samples
 from btd_ppl.pta.factors import Factors, Ranks, penalty
 from btd_ppl.pta.solver.criteria import CRITERIA, curves, penalties
-from btd_ppl.pta.solver.likelihood import deviance, resized
+from btd_ppl.pta.solver.likelihood import deviance, resized, revived, unexplained
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +51,9 @@ class Solver(ABC):
     def penalty(self, factors: Factors) -> float:
         return penalty(self.criterion, self.samples.shape, self.samples.dof, factors)
 
+    def started(self, factors: Factors) -> Factors:
+        return revived(self.samples, factors)
+
     def resized(self, factors: Factors, ranks: Ranks) -> Factors:
         return resized(self.samples, factors, ranks)
 
@@ -75,7 +78,8 @@ def orthogonalised(samples: Samples, found: Factors) -> tuple[Factors, float]:
     factors = Factors.along(bases, [np.maximum(each**2, tuning.FADED) for each in singular], found.noise)
     E = samples.energies(bases) if all(found.ranks) else factors.signal
     explained = min(float(E.sum()) / samples.energy, 1.0) if samples.energy else 0.0
-    return replace(factors, objective=deviance(samples, factors, E * factors.signal)), explained
+    misfit = unexplained(samples, factors, E * factors.signal)
+    return replace(factors, objective=deviance(samples, factors, misfit)), explained
 
 
 def criteria_of(samples: Samples, factors: Factors) -> dict[str, Criterion]:

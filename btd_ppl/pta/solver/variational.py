@@ -13,7 +13,7 @@ from btd_ppl.core import tuning
 from btd_ppl.core.ascent import Ascent
 from btd_ppl.pta.factors import Factors, fibre_count
 from btd_ppl.pta.priors import PTAPriors
-from btd_ppl.pta.solver.likelihood import deviance, regressions
+from btd_ppl.pta.solver.likelihood import deviance, regressions, unexplained
 from btd_ppl.pta.solver.solution import Solution, Solver
 
 
@@ -33,14 +33,17 @@ class Variational(Solver):
         for mode, size in enumerate(self.samples.shape):
             ((A, B, C),) = regressions(self.samples, factors, [mode])
             shape, rate = relevance(self.priors, size, factors.strengths[mode])
-            covariance = np.linalg.inv(B / factors.noise + np.diag(shape / rate))
-            W = A @ covariance / factors.noise
+            precision = B / factors.noise + np.diag(shape / rate)
+            W, covariance = np.linalg.solve(precision, A.T).T / factors.noise, np.linalg.inv(precision)
             H = W.T @ W + size * covariance
-            noise = self._noise(self.samples.energy - 2 * np.vdot(W, A) + np.vdot(H, B))
             turn, g = self._best_turn(H, C, size, fibre_count(self.samples.dof, factors.ranks, mode))
-            factors = replace(factors.with_mode(mode, W @ turn, g), noise=noise)
+            factors = factors.with_mode(mode, W @ turn, g)
             covariances.append(turn.T @ covariance @ turn)
-        return self.scored(replace(factors, covariances=tuple(covariances)))
+        factors = replace(factors, covariances=tuple(covariances))
+        energies, G, noise = self.samples.energies(factors.loadings), factors.signal, factors.noise
+        spread = (self.samples.dof * G - energies / (G + noise)) * noise / (G + noise)
+        noise = self._noise(unexplained(self.samples, factors, energies) + spread.sum())
+        return self.scored(replace(factors, noise=noise), energies)
 
     def solution(self, found: Ascent[Factors], bases: list[np.ndarray] | None) -> Solution:
         return replace(
@@ -65,12 +68,13 @@ class Variational(Solver):
         scale = (linear + np.sqrt(linear**2 + 4 * quadratic * fibres * b)) / (2 * quadratic)
         return L @ O * np.sqrt(scale), g * scale
 
-    def scored(self, factors: Factors) -> Factors:
+    def scored(self, factors: Factors, energies: np.ndarray | None = None) -> Factors:
         """The ELBO is log L with E[log tau] in place of -log σ², less each factor's divergence from its prior."""
         samples, priors = self.samples, self.priors
         shape = noise_shape(priors, samples.entries)
-        energies = samples.energies(factors.loadings) if all(factors.ranks) else factors.signal
-        elbo = -deviance(samples, factors, energies) / 2
+        if energies is None:
+            energies = samples.energies(factors.loadings) if all(factors.ranks) else factors.signal
+        elbo = -deviance(samples, factors, unexplained(samples, factors, energies)) / 2
         elbo += samples.entries / 2 * (_digamma(shape) - math.log(shape))
         elbo -= _gamma_divergence(shape, shape * factors.noise, priors.noise_shape, priors.noise_rate)
         for size, g, covariance in zip(samples.shape, factors.strengths, factors.covariances):
