@@ -158,6 +158,40 @@ def pta_real(seed):
     return -fit_pta(samples[np.random.default_rng(seed).random(len(samples)) < 0.5]).bic
 
 
+def pta_weak(hidden):
+    """Whether two components are found beside one that is 80 dB higher."""
+
+    def problem(seed):
+        rng = np.random.default_rng(seed)
+        U, V = (np.linalg.qr(rng.standard_normal((size, 3)))[0] for size in (12, 10))
+        data = (U * rng.standard_normal((30, 1, 3)) * [3e5, 30, 30]) @ V.T + rng.standard_normal((30, 12, 10))
+        return fit_pta(np.where(rng.random(data.shape) < hidden, np.nan, data)).ranks == (3, 3)
+
+    return problem
+
+
+def pta_uneven(n, shape, ranks, ratios):
+    return lambda seed: (
+        fit_pta(simulate_pta(n, shape, ranks, 20, seed, noise_ratios=ratios).data).ranks == ranks
+    )
+
+
+def pta_levels(seed):
+    """Minus the error of the log noise levels, each of which has few entries to go by."""
+    truth = simulate_pta(4, (60, 3), (1, 1), 10, seed, noise_ratios=(3, 1))
+    return -np.log(fit_pta(truth.data, noise="mode_1").noise_std_by_entry / truth.noise_std_by_entry).std()
+
+
+def pta_spoilt(spoil):
+    """Minus the log error of the quietest noise level."""
+
+    def problem(seed):
+        truth = simulate_pta(100, (12,), (2,), 10, seed)
+        return -abs(math.log(fit_pta(spoil(truth.data)).noise_std_by_entry.min() / truth.noise_std))
+
+    return problem
+
+
 def materials(pure_pixels, darkest=1.0, variation=0.0, odd=0, unlit=0):
     """Minus the mean spectral angle. One material may be dark, spectra may vary, and `odd` pixels are strange.
 
@@ -231,6 +265,7 @@ CUBE, SMALL = plain((24, 24, 20), (6, 4, 3, 2), 15), plain((20, 18, 16), (3, 2),
 CROWDED, CP = plain((20, 20, 20), (6, 6, 5, 5, 4, 4), 5), plain((12, 12, 12), (1,) * 8, 5)
 FULL, FEW_SLICES = plain((16, 16, 4), (8, 6, 5, 4), 30), plain((40, 40, 3), (4, 3, 3, 2, 2), 20)
 BAD_FIBRE = structure(SMALL, added(np.s_[3, 4], 3))
+FACTORS = pta_uneven(300, (12,), (3,), (30,))
 CAPPED = real(max_terms=4, max_rank=6, noise="gaussian")
 SPARSE = structure(plain((24, 24, 24), (5, 3, 1), 15), lambda truth, rng: make.gaps(truth, rng, 0.85))
 
@@ -328,15 +363,30 @@ HEURISTICS = {
         {"btd.solver.strategies.on_robust_scale": lambda q, data: (q, data, 1.0)}, wild_value, (1,)
     ),
     "PTA: least price of a parameter": Heuristic({"LEAST_BIC_PRICE": 0}, pta_noise, (0,)),
-    "PTA: crowding penalty": Heuristic({"CROWDING": 0}, pta_ranks(1, (20, 20), (2, 2), 30, 0.5), (0, 1)),
+    "PTA: crowding penalty": Heuristic({"CROWDING": 0}, pta_ranks(1, (20, 20), (2, 2), 30, 0.5), (11, 19)),
     "PTA: moving all ranks together": Heuristic(
         {"pta.solver.search.clip_to_fibres": lambda _, ranks: ranks},
-        pta_ranks(1, (20, 20), (2, 2), 30, 0.5),
-        (0, 1),
+        pta_ranks(1, (10, 10), (3, 3), 30),
+        (13, 18),
     ),
-    "PTA: giving up slow trials": Heuristic({"PTA_CATCH_UP_SWEEPS": 1e99}, pta_real, (0, 1, 2), True),
-    "PTA: steps on the strengths": Heuristic({"PTA_STRENGTH_ROUNDS": 0}, pta_real, (9,)),
-    "PTA: polishing cheap fits": Heuristic({"PTA_POLISH": 1}, pta_real, (9,)),
+    "PTA: giving up slow trials": Heuristic({"PTA_CATCH_UP_SWEEPS": 1e99}, pta_real, (0,), True),
+    "PTA: steps on the strengths": Heuristic({"PTA_STRENGTH_ROUNDS": 0}, pta_real, (10,)),
+    "PTA: polishing cheap fits": Heuristic({"PTA_POLISH": 1}, pta_real, (11,)),
+    "PTA: strengths from above": Heuristic(
+        {"pta.solver.solution.revived": lambda _, start: start}, pta_weak(0), (0,)
+    ),
+    "PTA: doubling the ranks": Heuristic({"GROWTH": 1000}, pta_uneven(4, (30, 20), (3, 2), (30, 30)), (0,)),
+    "PTA: suspecting absorbed rows": Heuristic({"ABSORBED": 0}, FACTORS, (0,)),
+    "PTA: dropping a column as levels follow": Heuristic(
+        {"pta.solver.noise._pruned": unchanged}, FACTORS, (0,)
+    ),
+    "PTA: quietest row": Heuristic({"QUIETEST_ROW": 0}, pta_spoilt(lambda x: x[:, [0, *range(12)]]), (1,)),
+    "PTA: rounding of ties": Heuristic(
+        {"observations.samples.rounding_variances": lambda store: list(map(np.zeros, store.shape[1:]))},
+        pta_spoilt(lambda x: x == x.max(1, keepdims=True)),
+        (6,),
+    ),
+    "PTA: a prior on the levels": Heuristic({"LEAST_SPREAD": 1e3}, pta_levels, (0,)),
     "unmix: spare terms": Heuristic({"SPARE_TERMS": 0}, materials(True, odd=4), (2,)),
     "unmix: corners under even light": Heuristic(guesses(np.s_[1:]), materials(True, 0.1, 0.05), (3, 9)),
     "unmix: corners under uneven light": Heuristic(guesses(np.s_[:1]), materials(False), (9, 4)),

@@ -37,9 +37,12 @@ def fit(file: File, **given: Any) -> None:
 
 
 @app.command()
-@taking("ranks max_ranks variance criterion center strategy priors", *READING, *OUTPUT)
+@taking("ranks max_ranks variance criterion center noise strategy priors", *READING, *OUTPUT)
 def pta(file: File, **given: Any) -> None:
-    """Probabilistic Tensor Analysis of samples, which lie along the first axis."""
+    """Probabilistic Tensor Analysis of samples, which lie along the first axis.
+
+    Here --noise is auto, gaussian, levels, or the modes that have levels, such as mode_1+mode_2.
+    """
     for name in ("ranks", "max_ranks"):
         if given[name] and len(given[name]) == 1:  # one number stands for every mode
             (given[name],) = given[name]

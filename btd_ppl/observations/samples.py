@@ -13,6 +13,7 @@ from btd_ppl.core.linalg import eigen
 from btd_ppl.core.memory import require_memory
 from btd_ppl.observations import samples_passes as passes
 from btd_ppl.observations.intake import store_of
+from btd_ppl.observations.samples_levels import Levels, divided, rounding_variances
 from btd_ppl.observations.samples_products import Matrices
 from btd_ppl.observations.store import Store
 
@@ -27,7 +28,7 @@ class Eigensystem:
 
 @dataclass(frozen=True, eq=False)
 class Samples:
-    """`store` gives Y = (data - mean) / scale, or a compressed copy of it.
+    """`store` gives Y = (data - mean) / scale over the noise `levels`, or a compressed copy of it.
 
     `shape` (of one sample), `dof` (n, less one if centred) and `energy` (the sum of Y²) describe the whole.
     """
@@ -38,9 +39,12 @@ class Samples:
     shape: tuple[int, ...]
     dof: int
     energy: float
+    levels: Levels
+    floor: float = tuning.PTA_NOISE_FLOOR  # of the noise variance
     discarded: float = 0.0  # the energy that compression left out of `store`
 
     counts = None  # with gaps, how many samples have each entry
+    padded_axes = ()
 
     @property
     def entries(self) -> int:
@@ -49,6 +53,22 @@ class Samples:
     @property
     def size(self) -> int:
         return self.store.size
+
+    @property
+    def row_counts(self) -> list[np.ndarray]:
+        """The observations that the mean leaves in each row of each mode."""
+        return [np.full(size, self.entries / size) for size in self.shape]
+
+    def whitened(self, levels: Levels) -> Self:
+        """Over these levels instead, and again of unit variance."""
+        store = divided(self.store, levels.entry_stds / self.levels.entry_stds)
+        energy = passes.energy(store)
+        rms = math.sqrt(energy / self.entries) or 1.0
+        store = replace(store, scale=store.scale * rms).cached(tuning.MEMORY_BLOCK)
+        return replace(self, store=store, scale=self.scale * rms, energy=energy / rms**2, levels=levels)
+
+    def rounding_variances(self) -> list[np.ndarray]:
+        return rounding_variances(self.store)
 
     def spectra(self, matrices: Matrices, modes: Sequence[int]) -> list[Eigensystem]:
         """Each mode's spectrum after contracting the other modes, in one pass unless a mode is long."""
@@ -103,12 +123,21 @@ class Samples:
         size = math.prod(widths)
         if _folds(self.store.shape[0], size):
             gram = passes.core_gram(self.store, bases).reshape(size, size)
-            norms = np.sqrt(gram.diagonal()) + tuning.FADED  # as correlations, faint entries keep their digits
+            norms = (
+                np.sqrt(gram.diagonal()) + tuning.FADED
+            )  # as correlations, faint entries keep their digits
             values, vectors = np.linalg.eigh(gram / np.outer(norms, norms))
             cores = (np.sqrt(np.maximum(values, 0))[:, None] * vectors.T * norms).reshape(size, *widths)
         else:
             cores = passes.contracted(self.store, bases)
-        return replace(self, store=store_of(cores), discarded=self.outside(bases, float(np.vdot(cores, cores))))
+        return replace(
+            self, store=store_of(cores), discarded=self.outside(bases, float(np.vdot(cores, cores)))
+        )
+
+    def folded(self) -> Self:
+        """If there are very many samples, a few with the same scatter."""
+        many = _folds(self.store.shape[0], math.prod(self.shape))
+        return self.compressed([np.eye(size) for size in self.shape]) if many else self
 
     def _long_spectrum(self, matrices: Matrices, mode: int, live: int) -> Eigensystem:
         gram = partial(passes.fibre_gram, self.store, matrices, mode)

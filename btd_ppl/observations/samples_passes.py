@@ -27,6 +27,11 @@ def projections(store: Store, matrices: Matrices) -> Sequence[np.ndarray]:
     return _total(store, _projections, "->i{core},i", matrices)
 
 
+def energy(store: Store) -> float:
+    """The sum of Y²."""
+    return float(store.total(_energy, "->", axis=store.cheapest_axis())[0])
+
+
 def energies(store: Store, matrices: Matrices) -> np.ndarray:
     """The sum over samples of each squared entry of the core."""
     return _over_samples(store, _energies, "->{core}", matrices, None)[0]
@@ -156,6 +161,10 @@ def _contracted(block: Array, *matrices: Array) -> list[Array]:
 
 def _projections(block: Array, *matrices: Array) -> list[Array]:
     return [multiply(block, matrices), (block * block).sum(tuple(range(1, block.ndim)))]
+
+
+def _energy(block: Array) -> list[Array]:
+    return [(block * block).sum()]
 
 
 def _energies(block: Array, *matrices: Array) -> list[Array]:

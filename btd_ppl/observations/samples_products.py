@@ -64,16 +64,23 @@ def pairs(matrix: Array) -> Array:
 
 def core_grams(seen: Array, loadings: Sequence[Array]) -> Array:
     """W'W over each sample's observed entries, where W is the Kronecker product of the loadings."""
-    ranks = [W.shape[1] for W in loadings]
-    paired = multiply(seen, [pairs(W) for W in loadings]).reshape(len(seen), *np.repeat(ranks, 2))
-    return paired.transpose(_unpair(len(ranks))).reshape(len(seen), *2 * [math.prod(ranks)])
+    return unpaired(multiply(seen, [pairs(W) for W in loadings]), [W.shape[1] for W in loadings])
 
 
 def entry_variances(covariances: Array, loadings: Sequence[Array]) -> Array:
     """The diagonal of W S W' for each sample's core covariance S, as a tensor."""
-    count, ranks = len(covariances), [W.shape[1] for W in loadings]
-    paired = covariances.reshape(count, *ranks, *ranks).transpose(np.argsort(_unpair(len(ranks))))
-    return expand(paired.reshape(count, *(rank**2 for rank in ranks)), [pairs(W) for W in loadings])
+    return expand(paired(covariances, [W.shape[1] for W in loadings]), [pairs(W) for W in loadings])
+
+
+def paired(matrices: Array, ranks: Sequence[int]) -> Array:
+    """Square matrices over the core's entries, as tensors with an axis for the pairs of each mode's columns."""
+    tensors = matrices.reshape(len(matrices), *ranks, *ranks).transpose(np.argsort(_unpair(len(ranks))))
+    return tensors.reshape(len(matrices), *(rank**2 for rank in ranks))
+
+
+def unpaired(tensors: Array, ranks: Sequence[int]) -> Array:
+    matrices = tensors.reshape(len(tensors), *np.repeat(ranks, 2)).transpose(_unpair(len(ranks)))
+    return matrices.reshape(len(tensors), *2 * [math.prod(ranks)])
 
 
 def _unpair(order: int) -> list[int]:

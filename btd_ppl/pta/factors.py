@@ -13,6 +13,7 @@ from typing import Self
 import numpy as np
 
 from btd_ppl.core import tuning
+from btd_ppl.observations.samples_products import fibres, multiply
 
 Ranks = tuple[int, ...]
 
@@ -25,7 +26,7 @@ class Factors:
     strengths: tuple[np.ndarray, ...]
     noise: float
     objective: float = math.inf
-    covariances: tuple[np.ndarray, ...] = ()  # variational: what the rows of each W share
+    covariances: tuple[np.ndarray, ...] = ()  # variational: of the rows of each W; with gaps, one for each
     cores: np.ndarray | None = None  # with gaps: each sample's latent tensor, as a warm start
 
     @classmethod
@@ -69,6 +70,18 @@ class Factors:
             objective=math.inf,
         )
 
+    def rescaled(self, mode: int, rows: np.ndarray | float) -> Self:
+        """With the rows of one mode multiplied by these, and its columns turned to be orthogonal again."""
+        U, singular, turn = np.linalg.svd(
+            np.reshape(rows, (-1, 1)) * self.loadings[mode], full_matrices=False
+        )
+        g, turns = np.maximum(singular**2, tuning.FADED), swap([None] * len(self.ranks), mode, turn.T)
+        cores = None if self.cores is None else multiply(self.cores, turns)
+        return replace(self.with_mode(mode, U * np.sqrt(g), g), cores=cores, covariances=())
+
+    def orthogonal(self) -> Self:
+        return reduce(lambda factors, mode: factors.rescaled(mode, 1.0), range(len(self.ranks)), self)
+
     def mapped(self, matrices: Sequence[np.ndarray]) -> Self:
         """The same model in other coordinates."""
         return replace(self, loadings=tuple(matrix @ W for matrix, W in zip(matrices, self.loadings)))
@@ -85,6 +98,11 @@ def outer(vectors: Sequence[np.ndarray]) -> np.ndarray:
 def marginal(core: np.ndarray, mode: int) -> np.ndarray:
     """Sum an array over the core's entries on every other mode."""
     return core.sum(tuple(d for d in range(core.ndim) if d != mode))
+
+
+def row_leverages(basis: np.ndarray, kept: np.ndarray, mode: int) -> np.ndarray:
+    """The eigenvalues of the hat matrix within each of a mode's slices, for a core that keeps these shares."""
+    return basis**2 @ fibres(kept[None], mode).T
 
 
 def fibre_count(dof: int, ranks: Sequence[int], mode: int) -> int:
@@ -106,9 +124,9 @@ def free_loadings(size: int, rank: "int | np.ndarray") -> "int | np.ndarray":
     return size * rank - rank * (rank - 1) // 2
 
 
-def price(criterion: str, fibres: float) -> float:
-    """The penalty for one parameter of a mode."""
-    return 2.0 if criterion == "aic" else max(math.log(max(fibres, 1)), tuning.LEAST_BIC_PRICE)
+def price(criterion: str, count: float) -> float:
+    """The penalty for one parameter that so many fibres or entries inform."""
+    return 2.0 if criterion == "aic" else max(math.log(max(count, 1)), tuning.LEAST_BIC_PRICE)
 
 
 def penalty(criterion: str, shape: Sequence[int], dof: int, factors: Factors) -> float:

@@ -69,6 +69,20 @@ def check_choices(
         raise ValueError(f"strategy={strategy!r} is maximum likelihood; priors need strategy='variational'")
 
 
+def noise_modes(noise: str, names: Sequence[str]) -> list[int] | None:
+    """The modes that get noise levels, or None to leave them to the criterion."""
+    known = {"auto": None, "gaussian": [], "levels": list(range(len(names)))}
+    if isinstance(noise, str) and noise in known:
+        return known[noise]
+    parts = [noise] if noise in names else str(noise).split("+")
+    if not set(parts) <= set(names):
+        raise ValueError(
+            f"noise must be one of {', '.join(map(repr, [*known, *names]))}, or a sum of modes such as "
+            f"{'+'.join(names[:2])!r}, got {noise!r}"
+        )
+    return sorted({names.index(part) for part in parts})
+
+
 def rank_caps(max_ranks: RankOption, shape: tuple[int, ...]) -> Ranks:
     return (
         shape if max_ranks is None else tuple(map(min, _for_each_mode("max_ranks", max_ranks, shape), shape))

@@ -4,6 +4,8 @@ from dataclasses import asdict, dataclass
 
 from btd_ppl.core.arguments import positive_number
 
+MEAN_STD = 10.0  # of the prior on each entry of the mean, where gaps make that a site
+
 
 @dataclass(frozen=True)
 class PTAPriors:

@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from btd_ppl.core.arguments import whole_numbers
-from btd_ppl.pta.factors import outer
+from btd_ppl.observations.samples_products import multiply
 from btd_ppl.pta.fit import fit_pta
 from btd_ppl.pta.options import RankOption
 
@@ -32,6 +32,7 @@ class PTA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         variance: float | None = None,
         criterion: str = "bic",
         center: bool = True,
+        noise: str = "auto",
         strategy: str = "auto",
         shape: Sequence[int] | None = None,
         whiten: bool = False,
@@ -41,6 +42,7 @@ class PTA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         self.variance = variance
         self.criterion = criterion
         self.center = center
+        self.noise = noise
         self.strategy = strategy
         self.shape = shape
         self.whiten = whiten
@@ -57,7 +59,7 @@ class PTA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
     def transform(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        cores = self.fit_.transform(self._tensors(X)) * self._feature_std()
+        cores = multiply(self.fit_.transform(self._tensors(X)), self._roots(1))
         return cores.reshape(len(cores), self._n_features_out)
 
     def inverse_transform(self, X: Any) -> np.ndarray:
@@ -66,7 +68,7 @@ class PTA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         if features.shape[1] != self._n_features_out:
             raise ValueError(f"X must have {self._n_features_out} features, got {features.shape[1]}")
         samples = self.fit_.inverse_transform(
-            features.reshape(len(features), *self.ranks_) / self._feature_std()
+            multiply(features.reshape(len(features), *self.ranks_), self._roots(-1))
         )
         return samples if self.shape is None else samples.reshape(len(samples), -1)
 
@@ -81,7 +83,7 @@ class PTA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = self.strategy == "auto"
+        tags.input_tags.allow_nan = True
         tags.input_tags.three_d_array = True
         return tags
 
@@ -100,5 +102,7 @@ class PTA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
             raise ValueError(f"X must be a stack of samples of shape {self.fit_.shape}, got {X.shape}")
         return X
 
-    def _feature_std(self) -> Any:
-        return 1.0 if self.whiten else outer([np.linalg.norm(W, axis=0) for W in self.fit_.loadings])
+    def _roots(self, power: int) -> list[np.ndarray]:
+        """Each mode's (W'W)^(power / 2), whose power 1 gives cores the distances of their signals."""
+        parts = [] if self.whiten else [np.linalg.svd(W, full_matrices=False)[1:] for W in self.fit_.loadings]
+        return [turn.T * singular**power @ turn for singular, turn in parts]

@@ -18,15 +18,17 @@ from btd_ppl.pta.result.subject import PTASubject
 from btd_ppl.pta.result.uncertainty import fibre_covariance
 
 DATA = simulate_pta(40, (6, 5), (2, 2), 15).data
+UNEVEN = simulate_pta(40, (6, 5), (2, 2), 15, noise_ratios=(10, 1)).data
 
 
 def test_reported_widths_are_those_of_nuts_and_mean_fields_are_not():
-    fit = fit_pta(DATA, strategy="variational")
+    fit = fit_pta(UNEVEN, strategy="variational")
     comparison = compare(fit, chains=2, draws=500)
-    assert comparison.agrees
+    assert comparison.agrees and "noise_std_0" in comparison.table.loc["nuts"].index
     assert comparison.table.loc["nuts", "sd_ratio"].between(0.87, 1.13).all()
     rng, q = np.random.default_rng(0), fit.posterior
     raw = [W + rng.multivariate_normal([0, 0], S, (500, len(W))) for W, S in zip(q.loadings, q.covariances)]
+    raw[0] *= fit.levels.stds[0][:, None]
     sampled = comparison.trees["nuts"]["posterior"]["covariance_0"].std(("chain", "draw")).values
     assert (fit.scale**2 * fibre_covariance(raw, 0).std(0) / sampled).mean() < 0.4
 

@@ -72,7 +72,7 @@ def test_on_vectors_it_is_probabilistic_pca():
 
 def test_criteria_count_the_free_parameters():
     data = simulate_pta(30, (6, 5), (3, 2), 20).data
-    fit = fit_pta(data, center=False, ranks=(3, 2))
+    fit = fit_pta(data, center=False, ranks=(3, 2), noise="gaussian")
     assert fit.aic == pytest.approx(-2 * fit.log_likelihood + 2 * ((18 - 3) + (10 - 1) - 1 + 1))
     assert fit.bic > fit.aic
     assert 0 <= fit.log_likelihood - fit.score().sum() < 0.5  # `score` uses the unbiased noise level

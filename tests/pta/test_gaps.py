@@ -7,6 +7,7 @@ from dense_pta import with_gaps
 from scipy.optimize import minimize
 
 from btd_ppl import fit_pta, simulate_pta
+from btd_ppl.core import tuning
 
 
 @pytest.mark.parametrize(("missing", "snr_db"), [(0.5, 5), (0.8, 15), (0.3, 40), (0.3, np.inf)])
@@ -52,6 +53,12 @@ def test_a_row_that_no_sample_has_is_reported_and_ignored():
     np.testing.assert_allclose(fit.score(truth.data), fit.score(data))
     low, high = fit.interval()
     assert ((low < truth.signal) & (truth.signal < high))[:, 4].mean() > 0.85
+
+
+def test_the_variational_strategy_names_what_it_cannot_take(monkeypatch):
+    monkeypatch.setattr(tuning, "EXACT_LIKELIHOOD_WORK", 100)
+    with pytest.raises(ValueError, match=r"strategy='variational'.*max_ranks.*strategy='auto'"):
+        fit_pta(with_gaps(simulate_pta(20, (8, 7), (2, 2), 20).data, 0.2), strategy="variational")
 
 
 def test_one_gap_barely_moves_the_fit():

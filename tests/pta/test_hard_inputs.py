@@ -4,13 +4,15 @@ import itertools
 import subprocess
 import sys
 
+import h5py
 import numpy as np
 import pytest
-from dense_pta import with_gaps
+from dense_pta import weak_beside_strong, with_gaps
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from btd_ppl import PTAPriors, fit_pta, simulate_pta
+from btd_ppl.core import tuning
 
 DATA = simulate_pta(20, (9, 7, 5), (3, 2, 2), 15).data
 COUNTS = np.round(100 * (DATA - DATA.min()))
@@ -71,10 +73,107 @@ def test_constant_slices_are_set_aside(strategy, missing):
     assert fit.covariance_interval(0, draws=10)[0].shape == (12, 12)
 
 
-def test_a_zero_fibre_in_one_sample_costs_at_most_one_rank():
-    data = DATA.copy()
-    data[4, 2, 3] = 0
-    assert set(np.subtract(fit_pta(data).ranks, (3, 2, 2))) <= {0, 1}
+@pytest.mark.parametrize("missing", [0, 0.2])
+def test_a_frame_of_nan_is_the_cropped_data_with_wide_bounds_around_it(missing):
+    data = with_gaps(DATA, missing)
+    fit = fit_pta(np.pad(data, [(0, 0), (9, 9), (0, 6), (0, 0)], constant_values=np.nan))
+    assert_same(fit, fit_pta(data))
+    assert np.diff(fit.interval(), axis=0)[0, :, :9].min() > 2 * DATA.std()
+    assert np.diff(fit.covariance_interval(0, draws=50), axis=0).min() > 0
+    assert "constant" not in fit.summary()
+
+
+@pytest.mark.parametrize("where", [np.s_[4, 2, 3], np.s_[:, 2:5, 3, 1], np.s_[::3, 5:], np.s_[15:]])
+def test_fibres_of_zeros_are_left_out_and_stay_zero(where):
+    padded, gappy = DATA.copy(), DATA.copy()
+    padded[where], gappy[where] = 0, np.nan
+    fit, expected = fit_pta(padded), fit_pta(gappy)
+    assert_same(fit, expected)
+    assert fit.ranks == (3, 2, 2) and "padding" in fit.summary()
+    np.testing.assert_allclose(fit.reconstruct(), np.where(padded == 0, 0, expected.reconstruct()), atol=1e-6)
+    np.testing.assert_allclose(fit.score(padded[3]), expected.score()[3])
+
+
+def test_in_counts_and_binary_data_zeros_are_data():
+    counts, blocks = np.random.default_rng(0).poisson(0.5, DATA.shape), np.ones(DATA.shape)
+    counts[::2, 3] = blocks[::2, 3] = 0
+    assert fit_pta(counts).counts is None and fit_pta(blocks).counts is None
+
+
+@pytest.mark.parametrize("kind", ["mostly ones", "ratings", "half a limit", "one-hot"])
+def test_ties_do_not_collapse_the_noise(kind):
+    truth = simulate_pta(100, (8, 6), (2, 2), 5)
+    z = (truth.data - truth.mean) / truth.data.std()
+    data = {
+        "mostly ones": z > -1.5,
+        "ratings": np.clip(np.round(3 + z), 1, 5),
+        "half a limit": np.where(z < 0, -0.5, z),
+        "one-hot": z == z.max(-1, keepdims=True),
+    }[kind].astype(float)
+    fit = fit_pta(data[:70])
+    low, high = fit.interval(0.95, with_gaps(data[70:], 0.3), predictive=True)
+    assert fit.noise_std_by_entry.min() > 0.01 * data.std() and 0.2 < fit.noise_std / data.std() < 1.5
+    assert ((low < data[70:]) & (data[70:] < high)).mean() > 0.9
+
+
+def test_a_feature_that_is_seldom_seen_has_bounds_as_wide_as_the_ignorance():
+    covered = []
+    for seed in range(12):
+        truth = simulate_pta(100, (10,), (3,), 15, seed)
+        truth.data[3:, 4] = np.nan
+        low, high = fit_pta(truth.data, ranks=3).interval()
+        covered.append(((low < truth.signal) & (truth.signal < high))[3:, 4].mean())
+    assert np.mean(covered) > 0.8
+
+
+@pytest.mark.parametrize("center", [True, False])
+def test_nearly_all_missing_is_never_certain(center):
+    truth = simulate_pta(100, (14, 12), (3, 2), 15)
+    low, high = fit_pta(with_gaps(truth.data, 0.99), center=center).interval()
+    assert ((low < truth.signal) & (truth.signal < high)).mean() > 0.85
+
+
+@pytest.mark.parametrize(
+    ("n", "shape", "strategy", "missing"),
+    [
+        *((60, (20, 15), *solver) for solver in [*SOLVERS, ("variational", 0.2)]),
+        (30, (12, 10, 8), "auto", 0),
+        (8, (200, 6), "auto", 0),
+        (2000, (12, 10), "auto", 0),  # compressed and folded
+    ],
+)
+def test_components_120_db_apart_are_all_found(n, shape, strategy, missing):
+    data = weak_beside_strong(n, shape, 120, seed=0)
+    fit = fit_pta(with_gaps(data, missing), strategy=strategy)
+    assert fit.ranks == (3,) * len(shape) and fit.noise_std == pytest.approx(1, rel=0.05)
+
+
+@pytest.mark.parametrize("missing", [0, 0.1])
+def test_data_that_changed_after_the_fit_is_refused(missing):
+    data = with_gaps(DATA, missing)
+    fit, original = fit_pta(data), data.copy()
+    before = fit.reconstruct()
+    data[3, 2, 1, 0] += 1e-3
+    for method in (fit.reconstruct, fit.score, fit.interval, fit.to_arviz):
+        with pytest.raises(ValueError, match="changed since"):
+            method()
+    np.testing.assert_allclose(fit.with_data(np.asfortranarray(original)).reconstruct(), before)
+
+
+def test_a_vast_declared_array_is_refused_unread(tmp_path):
+    with (
+        h5py.File(tmp_path / "x.h5", "w") as file,
+        pytest.raises(ValueError, match=r"1e\+13 entries.*subset"),
+    ):
+        fit_pta(file.create_dataset("x", (10**9, 100, 100), "f", chunks=(1, 100, 100)))
+
+
+@pytest.mark.parametrize("options", [{}, {"ranks": (3, 2, 2)}])
+def test_gaps_past_the_core_limit_are_refused(options, monkeypatch):
+    monkeypatch.setattr(tuning, "LARGEST_DENSE_CORE", 8)
+    with pytest.raises(ValueError, match=r"gaps need a core of at most 8 .*max_ranks"):
+        fit_pta(with_gaps(DATA, 0.1), **options)
+    assert fit_pta(with_gaps(DATA, 0.1), max_ranks=2).ranks == (2, 2, 2)
 
 
 def test_the_input_is_left_alone_and_a_repeat_is_identical():
@@ -138,7 +237,6 @@ def test_every_combination_of_options_works_or_is_refused_by_name():
             "variance": o["ranks"] and o["variance"],
             "criterion": variational and o["criterion"] == "aic",
             "priors": not variational and o["priors"] != PTAPriors(),
-            "missing entries": data is not complete and o["strategy"] != "auto",
         }
         if named := [name for name, clash in clashes.items() if clash]:
             with pytest.raises(ValueError, match="|".join(named)):
@@ -158,7 +256,10 @@ def problems(draw):
 
 @settings(max_examples=120)
 @given(
-    problems(), st.sampled_from(SOLVERS), st.booleans(), st.sampled_from([float, np.float32, np.int16, bool])
+    problems(),
+    st.sampled_from([*SOLVERS, ("paper", 0.2), ("variational", 0.2)]),
+    st.booleans(),
+    st.sampled_from([float, np.float32, np.int16, bool]),
 )
 def test_any_small_problem_gives_a_finite_result(data, solver, center, dtype):
     strategy, missing = solver

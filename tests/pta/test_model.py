@@ -14,8 +14,11 @@ from btd_ppl.checks.declared import quick_jit
 from btd_ppl.observations.intake import store_of
 from btd_ppl.observations.samples_survey import observe_samples
 from btd_ppl.pta.solver.decoupled import shared_noise_start
+from btd_ppl.pta.solver.gaps import Gappy
 from btd_ppl.pta.solver.joint import Joint
+from btd_ppl.pta.solver.search import RankSearch
 from btd_ppl.pta.solver.variational import Variational
+from btd_ppl.pta.solver.variational_gaps import GappyVariational
 
 INFORMATIVE = PTAPriors(column_shape=3, column_rate=2, noise_shape=20, noise_rate=10)
 
@@ -35,8 +38,10 @@ def small(snr_db=10):
 def test_likelihood_is_the_dense_gaussian(shape, ranks, missing):
     truth = simulate_pta(4, shape, ranks)
     data = dense_pta.with_gaps(truth.data, missing)
-    found = jax.jit(lambda W: KroneckerNormal(W, 4.0, truth.mean).log_prob(data))(truth.loadings)
-    expected = [dense_pta.log_density(y - truth.mean, truth.loadings, 0.5) for y in data]
+    levels = [np.linspace(1, 3, size) for size in shape]
+    found = jax.jit(lambda W: KroneckerNormal(W, 4.0, truth.mean, levels).log_prob(data))(truth.loadings)
+    std = 0.5 * np.sqrt(dense_pta.kronecker(levels))
+    expected = [dense_pta.log_density(y - truth.mean, truth.loadings, std) for y in data]
     np.testing.assert_allclose(found, expected, rtol=1e-12, atol=1e-10)
 
 
@@ -95,13 +100,16 @@ def test_em_climbs_to_a_stationary_point_of_the_declared_likelihood():
     assert max(abs(each).max() for each in jax.tree.leaves(gradient)) < 1e-5
 
 
-@pytest.mark.parametrize("priors", [PTAPriors(), INFORMATIVE])
-def test_elbo_is_numpyros_estimate(priors):
-    fit = fit_pta(small(), ranks=(2, 3), strategy="variational", priors=priors)
+@pytest.mark.parametrize(
+    ("priors", "noise", "missing"), [(PTAPriors(), "mode_1", 0), (INFORMATIVE, "levels", 0.2)]
+)
+def test_elbo_is_numpyros_estimate(priors, noise, missing):
+    data = dense_pta.with_gaps(small(), missing) * np.arange(1, 7)[:, None]
+    fit = fit_pta(data, ranks=(2, 3), strategy="variational", priors=priors, noise=noise)
     model, guide = fit.model, fit.guide
     keys = jax.random.split(jax.random.key(0), 10_000)
     elbo = -np.asarray(jax.jit(jax.vmap(lambda key: Trace_ELBO().loss(key, {}, model, guide)))(keys))
-    assert abs(elbo.mean() - fit.elbo) < 4 * elbo.std() / 100 < 0.25
+    assert abs(elbo.mean() - fit.elbo) < 4 * elbo.std() / 100 < 0.35
 
 
 @pytest.mark.parametrize("priors", [PTAPriors(), INFORMATIVE])
@@ -120,6 +128,17 @@ def test_elbo_rises_to_a_maximum(priors):
             covariances=(ratio**2 * spread, factors.covariances[1]),
         )
         assert solver.scored(scaled).objective > factors.objective
+        assert solver.scored(replace(factors, noise=ratio * factors.noise)).objective > factors.objective
+
+
+@pytest.mark.parametrize("center", [True, False])
+def test_elbo_rises_with_gaps(center):
+    samples = observe_samples(store_of(dense_pta.with_gaps(small(0), 0.3)), center)
+    solver = GappyVariational(samples, "bic", INFORMATIVE)
+    factors = solver.started(RankSearch((2, 3), fixed=True).start(Gappy(samples, "bic")).factors)
+    objectives = [(factors := solver.sweep(factors)).objective for _ in range(60)]
+    assert np.diff(objectives).max() < 1e-6
+    for ratio in (0.98, 1.02):
         assert solver.scored(replace(factors, noise=ratio * factors.noise)).objective > factors.objective
 
 

@@ -42,6 +42,9 @@ def test_transform_and_score_are_exact(fit, new):
 def test_large_cores_with_gaps_are_solved_iteratively_or_refused(fit, new, monkeypatch):
     direct = fit.transform(new)
     monkeypatch.setattr(tuning, "LARGEST_DIRECT_CORE", 1)
+    with monkeypatch.context() as patch:  # where they do not converge, the direct solution takes over
+        patch.setattr(tuning, "NEW_CORE_STEPS", 1)
+        np.testing.assert_allclose(fit.transform(new), direct, atol=1e-5)
     monkeypatch.setattr(tuning, "LARGEST_DENSE_CORE", 1)
     np.testing.assert_allclose(fit.transform(new), direct, atol=1e-5)
     with pytest.raises(ValueError, match="refit with max_ranks"):

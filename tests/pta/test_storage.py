@@ -139,12 +139,15 @@ for (n, *shape), ranks, spec in cases:
 
         patch.setattr(type(sharded), "_value", property(never_whole))
         fit = fit_pta(sharded)
-        assert 0 < sum(compiled) <= 12, sum(compiled)
+        assert 0 < sum(compiled) <= 13, sum(compiled)
         cores = fit.transform()
     assert fit.ranks == ranks
     np.testing.assert_allclose(cores, fit_pta(host).transform(), atol=1e-6)
-with pytest.raises(ValueError, match="np.asarray"):
-    fit_pta(jax.numpy.asarray(np.where(host > 5, np.nan, host)))
+device._compiled = compile_kernel
+host = simulate_pta(24, (8, 8), (1, 1), 10, noise_ratios=(10, 1)).data.astype(np.float32)
+for each in (host, np.where(host > 3, np.nan, host)):
+    fit = fit_pta(jax.device_put(each, NamedSharding(mesh, PartitionSpec("devices"))), ranks=1, noise="mode_1")
+    np.testing.assert_allclose(fit.score(), fit_pta(each, ranks=1, noise="mode_1").score(), rtol=1e-6)
 """
 
 

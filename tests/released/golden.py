@@ -51,7 +51,7 @@ FITS = {
     },
     "PTA, gaps": lambda: fit_pta(with_gaps(SAMPLES, 0.3)),
     "PTA, compressed": lambda: fit_pta(simulate_pta(100, (50, 40), (4, 3), 0, seed=7).data),
-    "PTA, serology": lambda: fit_pta(load_covid19_serology().tensor),
+    "PTA, serology": lambda: fit_pta(load_covid19_serology().tensor, noise="gaussian"),
     "unmix": lambda: unmix(simulate_scene((16, 16, 20), 3, seed=7).data),
     "separate": lambda: separate(simulate_recording((150, 3), (1, 2), seed=7).data),
 }

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,7 +14,10 @@ from btd_ppl.core.labels import Labels
 from btd_ppl.core.memory import require_memory
 from btd_ppl.core.records import Record, record, values
 from btd_ppl.core.text import Summary
-from btd_ppl.observations.samples_products import expand
+from btd_ppl.observations.samples_levels import Levels, divided
+from btd_ppl.observations.samples_padding import padding_in
+from btd_ppl.observations.samples_products import expand, row_totals
+from btd_ppl.observations.samples_survey import fingerprint
 from btd_ppl.observations.store import Store
 from btd_ppl.pta.factors import Factors, marginal
 from btd_ppl.pta.options import new_samples, real_array
@@ -38,9 +41,11 @@ class PTAFit(Result):
     """
 
     ranks: tuple[int, ...]  # all 0 for pure noise
-    loadings: tuple[np.ndarray, ...]  # (length, rank) for each mode: orthogonal columns, strongest first
+    loadings: tuple[
+        np.ndarray, ...
+    ]  # (length, rank) for each mode, strongest first: orthogonal once whitened
     mean: np.ndarray
-    noise_std: float
+    noise_std: float  # the RMS over a sample's entries
     explained_variance: float  # the share of the variance that lies in the loadings' span, as in PCA
     log_likelihood: float  # at its maximum, with the mean integrated out
     aic: float
@@ -55,13 +60,21 @@ class PTAFit(Result):
     criterion: str
     center: bool
     priors: PTAPriors
-    scale: float  # the RMS about the mean; priors, `posterior` and `model` refer to data divided by it
+    scale: (
+        float  # the whitened RMS about the mean; priors, `posterior` and `model` refer to data divided by it
+    )
     dof: int  # the number of samples, less one for the mean
     counts: np.ndarray | None  # with gaps: how many samples have each entry
     rows: tuple[np.ndarray, ...]  # those of each mode that vary; `posterior`, `model`, `draw` omit the rest
     posterior: Factors | None  # the mean-field factors
     labels: Labels
     data: Any
+    levels: Levels  # of the noise, in `rows`
+    tilts: tuple[np.ndarray, ...] = ()  # with gaps: the loadings' variances over their columns' strengths
+    padded_axes: tuple[int, ...] = ()  # along which fibres of zeros are padding
+    fingerprint: tuple[float, float] | None = (
+        None  # of data that was in memory, where its owner can change it
+    )
 
     kind = "pta"
     pictures = ("loadings", "criteria", "residuals")
@@ -70,6 +83,7 @@ class PTAFit(Result):
     _headline = "ranks noise_std explained_variance aic bic converged stop_reason"
     _saved = """ranks loadings mean noise_std explained_variance log_likelihood aic bic aic_curves bic_curves elbo trace
         stop_reason notes strategy criterion center scale dof counts rows"""
+    _optional = ("tilts", "padded_axes", "fingerprint")  # saved too, but older files lack them
 
     @property
     def converged(self) -> bool:
@@ -85,9 +99,25 @@ class PTAFit(Result):
         return self.labels.shape[1:]
 
     @property
+    def noise_modes(self) -> tuple[str, ...]:
+        """The names of the modes along which the noise level varies."""
+        return tuple(self.labels.dims[d + 1] for d in self.levels.modes)
+
+    @property
+    def noise_std_by_mode(self) -> tuple[np.ndarray, ...]:
+        """For each mode, the RMS noise level at each of its indices."""
+        return tuple(self.noise_std * std / np.sqrt(np.mean(std**2)) for std in self._levels.stds)
+
+    @property
+    def noise_std_by_entry(self) -> np.ndarray:
+        """In the shape of a sample."""
+        stds = self.noise_std / math.sqrt(self.levels.mean_variance) * self._levels.entry_stds
+        return np.broadcast_to(stds, self.shape)
+
+    @property
     def column_strengths(self) -> tuple[np.ndarray, ...]:
         """The signal's sd along each column of loadings, averaged over the other modes. Compare with noise_std."""
-        G = self._factors.signal
+        G = self._factors.signal * self.levels.mean_variance
         return tuple(
             self.scale * np.sqrt(marginal(G, d) * rank / max(G.size, 1)) for d, rank in enumerate(self.ranks)
         )
@@ -112,23 +142,22 @@ class PTAFit(Result):
     def score(self, samples: Any = None) -> Any:
         """Each sample's log-likelihood: that of its observed entries, if it has gaps."""
         latent, pick = self._infer(samples, "score")
-        return (latent.log_likelihood - latent.entries * math.log(self.scale))[pick]
+        return latent.log_likelihood[pick]
 
     def reconstruct(self, samples: Any = None) -> np.ndarray:
         """The samples denoised, with their gaps filled."""
         self._require_room(samples, 1, "the reconstruction")
-        return self.inverse_transform(self.transform(samples))
+        latent, pick = self._infer(samples, "cores")
+        return self._signal(latent, samples)[pick]
 
     def interval(self, level: float = 0.95, samples: Any = None, *, predictive: bool = False) -> Interval:
         """Bounds on each entry of the signal or, with `predictive`, of a new measurement of it."""
         width = normal_width(level)
         self._require_room(samples, 5, "intervals")
         latent, pick = self._infer(samples, "signal")
-        information = self.information
-        variance = latent.signal_variance + self._mean_variance()
-        variance[:, *np.ix_(*self.rows)] += information.loading_variance(latent.cores)
-        half = width * self.scale * np.sqrt(variance + predictive * information.factors.noise)
-        signal = self.inverse_transform(latent.cores)
+        variance = latent.signal_variance + self._parameter_variance(latent.cores)
+        half = width * self._units * np.sqrt(variance + predictive * self._factors.noise)
+        signal = self._signal(latent, samples)
         return Interval((signal - half)[pick], (signal + half)[pick])
 
     def sample(self, n: int = 1, seed: int | np.random.Generator = 0, *, noise: bool = True) -> np.ndarray:
@@ -136,7 +165,7 @@ class PTAFit(Result):
         n, rng = whole_number("n", n), np.random.default_rng(seed)
         require_memory(16 * n * self.mean.size, f"{n} samples", "draw fewer at a time")
         signal = self.inverse_transform(rng.standard_normal((n, *self.ranks)))
-        return rng.normal(signal, self.noise_std) if noise else signal
+        return rng.normal(signal, self.noise_std_by_entry) if noise else signal
 
     def covariance(self, mode: int | str) -> np.ndarray:
         """The signal's covariance between the rows of one mode, numbered as in `ranks` or named."""
@@ -155,33 +184,51 @@ class PTAFit(Result):
 
     def noise_interval(self, level: float = 0.95) -> tuple[float, float]:
         """Bounds on `noise_std`."""
-        ratio = math.exp(normal_width(level) * math.sqrt(self.information.log_covariance()[-1, -1]) / 2)
+        information = self.information
+        variance = information.log_covariance()[-1, -1]
+        for d in self.levels.modes:  # the loudest rows count for most in the RMS
+            weights = np.exp(self.levels.logs[d])
+            slopes = (weights - weights.mean()) / weights.sum()
+            variance += slopes**2 @ information.level_variances(d, self.levels.spreads[d])
+        ratio = math.exp(normal_width(level) * math.sqrt(variance) / 2)
         return self.noise_std / ratio, self.noise_std * ratio
 
     def draw(self, n: int, seed: int = 0, sites: Collection[str] | None = None) -> dict[str, np.ndarray]:
         """Posterior draws of `pta_model`'s sites, in its scaled units, as wide as the reported intervals."""
         n, rng = whole_number("n", n), np.random.default_rng(seed)
         require_memory(32 * n * sum(W.size for W in self.loadings), f"{n} draws", "ask for fewer")
-        loadings, noise = self.information.draw(n, rng, shrunk=self.posterior is not None)
+        information, levels = self.information, self.levels
+        loadings, noise = information.draw(n, rng, shrunk=self.posterior is not None)
         draws = {"tau": 1 / noise}
         for d, W in enumerate(loadings):
             shape, rate = relevance(self.priors, W.shape[1], (W**2).sum(1))
-            draws |= {f"W_{d}": W, f"alpha_{d}": rng.gamma(shape, 1 / rate)}
+            draws |= {f"W_{d}": W * levels.stds[d][:, None], f"alpha_{d}": rng.gamma(shape, 1 / rate)}
+        for d in levels.modes:
+            std = np.sqrt(information.level_variances(d, levels.spreads[d]))
+            logs = rng.normal(levels.logs[d], std, (n, len(std)))
+            draws[f"log_level_{d}"] = logs - logs.mean(1, keepdims=True)
         if self._has_free_mean and (sites is None or "mean" in sites):
-            std = np.sqrt(self._mean_variance()[np.ix_(*self.rows)])
+            std = np.sqrt(self._mean_variance()[np.ix_(*self.rows)]) * levels.entry_stds
             draws["mean"] = std * rng.standard_normal((n, *std.shape))
         return {name: value for name, value in draws.items() if sites is None or name in sites}
 
     def loadings_in(self, draws: Mapping[str, np.ndarray]) -> list[np.ndarray]:
-        """Each mode's draws of W, with zeros for its constant rows."""
-        return [all_rows(draws[f"W_{d}"], self.rows[d], size) for d, size in enumerate(self.shape)]
+        """Each mode's draws of W, with zeros for its constant rows. A row never seen may be like any other."""
+        loadings, rng = [], np.random.default_rng(0)
+        for d, unseen in enumerate(self._unseen_rows):
+            W = all_rows(seen := draws[f"W_{d}"], self.rows[d], self.shape[d])
+            mixtures = rng.normal(0, seen.shape[-2] ** -0.5, (*seen.shape[:-2], unseen.sum(), seen.shape[-2]))
+            W[..., unseen, :] = mixtures @ seen
+            loadings.append(W)
+        return loadings
 
     @cached_property
     def model(self) -> partial:
         """`pta_model` with this fit's scaled data, ranks and priors. The variational one has the cores as a site."""
         from btd_ppl.pta.model import pta_model
 
-        options = {"free_mean": self._has_free_mean, "cores": self.posterior is not None}
+        options: dict[str, Any] = {"free_mean": self._has_free_mean, "cores": self.posterior is not None}
+        options |= {"level_spreads": self.levels.spreads} if self.levels.modes else {}
         return partial(
             pta_model, samples=self._model_samples(), ranks=self.ranks, priors=self.priors, **options
         )
@@ -193,9 +240,12 @@ class PTAFit(Result):
             return None
         from btd_ppl.pta.guide import pta_guide
 
-        return partial(
-            pta_guide, samples=self.model.keywords["samples"], posterior=self.posterior, priors=self.priors
-        )
+        options: dict[str, Any] = {
+            "priors": self.priors,
+            "levels": self.levels,
+            "free_mean": self._has_free_mean,
+        }
+        return partial(pta_guide, samples=self.model.keywords["samples"], posterior=self.posterior, **options)
 
     @property
     def information(self) -> Information:
@@ -206,7 +256,7 @@ class PTAFit(Result):
             return Information(factors, self.dof, self.dof * math.prod(shape), tuple(map(np.ones, shape)))
         free = np.maximum(self.counts[np.ix_(*self.rows)] - self.center, 0)
         shares = tuple(marginal(free, d) * size / (self.dof * free.size) for d, size in enumerate(shape))
-        return Information(factors, self.dof, int(free.sum()), shares)
+        return Information(factors, self.dof, int(free.sum()), shares, self.tilts)
 
     def summary(self) -> Summary:
         return Summary(summarise(self))
@@ -217,6 +267,7 @@ class PTAFit(Result):
     def _subject(self) -> "Subject":
         from btd_ppl.pta.result.subject import PTASubject
 
+        self._require_unchanged()
         return PTASubject(self)
 
     def _variables(self, level: float) -> "Variables":
@@ -232,6 +283,9 @@ class PTAFit(Result):
                 "signal sd along the column",
                 True,
             )
+        for d in self.levels.modes:
+            name = f"noise_std_{self.labels.dims[d + 1]}"
+            variables[name] = ((d + 1,), self.noise_std_by_mode[d], "noise level", True)
         return variables
 
     def _factorised(self, form: str) -> tuple[np.ndarray, list[np.ndarray]]:
@@ -246,29 +300,92 @@ class PTAFit(Result):
             "mean-field", q, "covariances", means=q.loadings, energies=q.strengths, noise_variance=q.noise
         )
         priors = record("gamma priors", self.priors, "column_shape column_rate noise_shape noise_rate")
-        return {"priors": priors, "posterior": posterior}
+        more = {name: getattr(self, name) for name in self._optional}
+        return {
+            "priors": priors,
+            "posterior": posterior,
+            "levels": record("levels", self.levels, "logs spreads"),
+            **more,
+        }
 
     @classmethod
     def _restore_parts(cls, saved: Record) -> dict[str, Any]:
         posterior = (q := saved["posterior"]) and Factors(
             q["means"], q["energies"], q["noise_variance"], -2 * saved["elbo"], q["covariances"]
         )
-        return {"priors": PTAPriors(**values(saved["priors"])), "posterior": posterior}
+        levels = (
+            Levels(**values(saved["levels"]))
+            if "levels" in saved
+            else Levels.even([*map(len, saved["rows"])])
+        )
+        more: Record = {name: saved[name] for name in cls._optional if name in saved}
+        return {
+            "priors": PTAPriors(**values(saved["priors"])),
+            "posterior": posterior,
+            "levels": levels,
+            **more,
+        }
 
     @property
     def _factors(self) -> Factors:
-        loadings = tuple(W / self.scale ** (1 / len(self.ranks)) for W in self.loadings)
-        return Factors(loadings, tuple((W**2).sum(0) for W in loadings), (self.noise_std / self.scale) ** 2)
+        """Of the whitened samples."""
+        root, noise = self.scale ** (1 / len(self.ranks)), (self.noise_std / self.scale) ** 2
+        loadings = tuple(W / root / std[:, None] for W, std in zip(self.loadings, self._levels.stds))
+        return Factors(loadings, tuple((W**2).sum(0) for W in loadings), noise / self.levels.mean_variance)
+
+    @cached_property
+    def _levels(self) -> Levels:
+        """In all rows. Those that were set aside have the mean variance."""
+        logs = [np.full(size, np.log(np.exp(x).mean())) for size, x in zip(self.shape, self.levels.logs)]
+        for whole, rows, part in zip(logs, self.rows, self.levels.logs):
+            whole[rows] = part
+        return replace(self.levels, logs=tuple(logs))
+
+    @property
+    def _units(self) -> np.ndarray:
+        """What each entry is divided by, to whiten it."""
+        return self.scale * self._levels.entry_stds
+
+    @property
+    def _unseen_rows(self) -> list[np.ndarray]:
+        """Which rows of each mode were set aside because no sample has them."""
+        if self.counts is None:
+            return [np.zeros(size, bool) for size in self.shape]
+        totals = zip(row_totals(self.counts), self.rows)
+        return [(total == 0) & ~np.isin(np.arange(len(total)), rows) for total, rows in totals]
+
+    @property
+    def _has_gaps(self) -> bool:
+        """Within `rows`."""
+        return self.counts is not None and bool((self.counts[np.ix_(*self.rows)] < self.n_samples).any())
 
     @property
     def _has_free_mean(self) -> bool:
-        return self.center and self.counts is not None
+        return self.center and self._has_gaps
 
     def _mean_variance(self) -> np.ndarray:
-        """What the noise leaves uncertain in the mean. An entry never seen may be any of the others' means."""
+        """What the noise leaves uncertain in the mean, whitened. An entry never seen may be like any other."""
         counts = np.asarray(self.n_samples if self.counts is None else self.counts)
-        unseen = 1 + (self.mean / self.scale).var()
-        return self.center * np.where(counts > 0, self._factors.noise / np.maximum(counts, 1), unseen)
+        unseen = 1 + (self.mean / self.scale).var() / self._levels.entry_stds**2
+        if not self.center:  # then the loadings tell of it, unless its row was set aside
+            return unseen * reduce(np.logical_or.outer, self._unseen_rows)
+        return np.where(counts > 0, self._factors.noise / np.maximum(counts, 1), unseen)
+
+    def _parameter_variance(self, cores: np.ndarray) -> np.ndarray:
+        """What the mean and the loadings add to the variance of each entry of the whitened signal."""
+        information, variance = self.information, np.zeros((len(cores), *self.shape))
+        inside: Any = np.ix_(*self.rows)
+        tilted = information.loading_variance(cores)
+        if self.tilts and self.counts is not None:  # the mean inherits their error from its samples
+            tilted += self.center * information.loading_variance() / np.maximum(self.counts[inside], 1)
+        variance[:, *inside] = tilted
+        for d, unseen in enumerate(self._unseen_rows):  # such a row's signal may be like any other's
+            if unseen.any():
+                squares = expand(cores, self._factors.loadings) ** 2
+                np.moveaxis(variance, d + 1, 0)[unseen] += squares.sum(d + 1) / len(self.rows[d])
+        if self._has_gaps and not any(self.ranks):
+            variance += information.undetectable_variance()
+        return variance + self._mean_variance()
 
     def _mode(self, mode: int | str) -> int:
         return Labels(self.labels.axes[1:]).position("mode", mode)
@@ -278,22 +395,49 @@ class PTAFit(Result):
             raise ValueError("a loaded result holds no data; pass samples, or call with_data(samples) first")
         return new_samples(self.data if samples is None else samples, self.labels)
 
+    def _require_unchanged(self) -> None:
+        if self.fingerprint and self.data is not None:
+            (then, rounding), (now, _) = self.fingerprint, fingerprint(self._given(None)[0])
+            if not abs(now - then) <= rounding:
+                raise ValueError(
+                    "the data is not what was fitted, or has been changed since; refit, attach the original by "
+                    "with_data, or pass it as samples to treat it as new"
+                )
+
     def _require_room(self, samples: Any, copies: int, purpose: str) -> None:
         n_bytes = 8 * copies * self._given(samples)[0].size
         require_memory(n_bytes, purpose, "pass a few samples at a time")
 
+    def _unpadded(self, samples: Any) -> tuple[Store, bool]:
+        """As `_given`, with any padding masked."""
+        if samples is None:
+            self._require_unchanged()
+        store, single = self._given(samples)
+        if not self.padded_axes or self.counts is None:
+            return store, single
+        inside: Any = np.ix_(*self.rows)
+        padding = np.zeros(store.shape, bool)
+        padding[:, *inside] = padding_in(store.part()[:, *inside], self.padded_axes, self.counts[inside] == 0)
+        return replace(store, dead=(padding,)), single
+
     def _infer(self, samples: Any, want: str) -> tuple[Latent, Any]:
         """The posterior, and the index that drops its first axis again for a single sample."""
-        store, single = self._given(samples)
+        store, single = self._unpadded(samples)
         mean = self.mean if self.counts is None else np.where(self.counts > 0, self.mean, np.nan)
-        stack = replace(store, mean=mean[None], scale=self.scale)
+        stack = divided(replace(store, mean=mean[None]), self._units)
         return infer(stack, self._factors, want), 0 if single else slice(None)
+
+    def _signal(self, latent: Latent, samples: Any) -> np.ndarray:
+        signal = self.inverse_transform(latent.cores)
+        if self.padded_axes:
+            signal[self._unpadded(samples)[0].dead[0]] = 0
+        return signal
 
     def _model_samples(self) -> np.ndarray:
         """Scaled and centred. Complete samples lose one to the mean, by a reflection that keeps the rest white."""
         self._require_room(None, 2, "the NumPyro model")
-        y = (self._given(None)[0].part() - self.mean)[:, *np.ix_(*self.rows)] / self.scale
-        return y[:-1] - y[-1] / (1 + math.sqrt(len(y))) if self.center and self.counts is None else y
+        y = (self._unpadded(None)[0].part() - self.mean)[:, *np.ix_(*self.rows)] / self.scale
+        return y[:-1] - y[-1] / (1 + math.sqrt(len(y))) if self.center and not self._has_gaps else y
 
 
 def all_rows(loadings: np.ndarray, rows: np.ndarray, size: int) -> np.ndarray:

@@ -83,4 +83,4 @@ def criteria(fit: PTAFit) -> Figure:
 
 
 def residuals(fit: PTAFit) -> Figure:
-    return residual_figure(fit, 0, "sample")
+    return residual_figure(fit, 0, "sample", fit.noise_std_by_entry)

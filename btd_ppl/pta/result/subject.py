@@ -22,16 +22,23 @@ class PTASubject(Subject):
         super().__init__(fit)
         self.modes = range(len(fit.ranks))
         self.needs = tuple(f"W_{d}" for d in self.modes)
-        self.quantities = (*(f"covariance_{d}" for d in self.modes), "noise_std")
-        self.hidden = (*self.needs, *(f"alpha_{d}" for d in self.modes), "mean")
+        levels = [f"noise_std_{d}" for d in fit.levels.modes]
+        self.quantities = (*(f"covariance_{d}" for d in self.modes), "noise_std", *levels)
+        self.hidden = (
+            *self.needs,
+            *(f"{name}_{d}" for name in ("alpha", "log_level") for d in self.modes),
+            "mean",
+        )
         taken = ("y", "tau", *self.quantities, *self.hidden)
-        taken += tuple(f"{name}_{d}" for name in ("column", "row", "other_row") for d in self.modes)
+        taken += tuple(
+            f"{name}_{d}" for name in ("column", "row", "other_row", "varying") for d in self.modes
+        )
         self.dims, self.coords = labelled_axes(fit.labels, taken)
 
     def work(self) -> float:
         fit, size = self.fit, math.prod(self.fit.ranks)
         products = math.prod(fit.labels.shape) * fit.ranks[0]
-        return products if fit.counts is None else products * fit.ranks[0] + fit.n_samples * size**3
+        return products if not fit._has_gaps else products * fit.ranks[0] + fit.n_samples * size**3
 
     def keywords(self) -> Arrays:
         if not any(self.fit.ranks):
@@ -39,7 +46,8 @@ class PTASubject(Subject):
         return super().keywords() | {"cores": False}
 
     def site_dims(self) -> Mapping[str, tuple[str, ...]]:
-        dims = {f"W_{d}": (self.dims[d + 1], f"column_{d}") for d in self.modes}
+        dims: dict[str, tuple[str, ...]] = {f"W_{d}": (self.dims[d + 1], f"column_{d}") for d in self.modes}
+        dims |= {f"log_level_{d}": (self.dims[d + 1],) for d in self.modes}
         return {**dims, **{f"alpha_{d}": (f"column_{d}",) for d in self.modes}, "mean": self.dims[1:]}
 
     def reparameterisation(
@@ -53,13 +61,15 @@ class PTASubject(Subject):
 
         from btd_ppl.checks.gauge import Plane, gauge_matrix
 
+        stds = [std[:, None] for std in self.fit.levels.stds]  # steps are taken in whitened rows
+
         def relative(d: int, W: Any) -> Any:
-            return W.__array_namespace__().log(self.fit.priors.column_rate + (W**2).sum(0) / 2)
+            return W.__array_namespace__().log(self.fit.priors.column_rate + ((W / stds[d]) ** 2).sum(0) / 2)
 
         groups = {
             d: np.zeros(self.fit.ranks[d]) for d in self.modes if f"W_{d}" in start and sites[f"W_{d}"].real
         }
-        planes = {d: Plane(start[f"W_{d}"], group) for d, group in groups.items()}
+        planes = {d: Plane(start[f"W_{d}"] / stds[d], group) for d, group in groups.items()}
         scaled = [d for d in groups if np.shape(start.get(f"alpha_{d}", 0)) == groups[d].shape]
         others = [name for name in start if name not in {f"W_{d}" for d in groups}]
 
@@ -67,7 +77,7 @@ class PTASubject(Subject):
             values, log_jacobian = {name: z[name] for name in others}, jnp.zeros(())
             for d, plane in planes.items():
                 T, _, log_diagonal, log_volume = gauge_matrix(z[f":T_{d}"], groups[d], 1)
-                values[f"W_{d}"] = plane(z[f":W_{d}"]) @ T
+                values[f"W_{d}"] = stds[d] * plane(z[f":W_{d}"]) @ T
                 log_jacobian += log_volume + plane.free.sum(0) @ log_diagonal
             for d in scaled:
                 values[f"alpha_{d}"] -= relative(d, values[f"W_{d}"])
@@ -94,9 +104,13 @@ class PTASubject(Subject):
             variables[f"covariance_{d}"] = xr.Variable(SAMPLE_DIMS + pair, fit.scale**2 * covariance, squared)
             coords |= {dim: xr.Variable(dim, self.coords[self.dims[d + 1]].values[rows]) for dim in pair}
         if "tau" in draws and draws["tau"].ndim == 2:
-            variables["noise_std"] = xr.Variable(
-                SAMPLE_DIMS, fit.scale / np.sqrt(draws["tau"]), units(fit.labels.units)
-            )
+            levels = {d: np.exp(draws[name]) for d in self.modes if (name := f"log_level_{d}") in draws}
+            rms = fit.scale * np.sqrt(math.prod(x.mean(-1) for x in levels.values()) / draws["tau"])
+            variables["noise_std"] = xr.Variable(SAMPLE_DIMS, rms, units(fit.labels.units))
+            for d, level in levels.items():
+                stds, dim = rms[..., None] * np.sqrt(level / level.mean(-1, keepdims=True)), f"varying_{d}"
+                variables[f"noise_std_{d}"] = xr.Variable((*SAMPLE_DIMS, dim), stds, units(fit.labels.units))
+                coords[dim] = xr.Variable(dim, self.coords[self.dims[d + 1]].values[fit.rows[d]])
         return xr.Dataset(variables, coords)
 
     def pointwise(self, values: Arrays) -> dict[str, xr.Dataset]:

@@ -16,13 +16,14 @@ def summarise(fit: PTAFit) -> str:
     low, high = fit.noise_interval()
     size = math.prod(fit.shape)
     gaps = "" if fit.counts is None else f", {1 - fit.counts.sum() / (fit.n_samples * size):.1%} missing"
-    names = fit.labels.dims[1:]
+    names, stds = fit.labels.dims[1:], fit.noise_std_by_mode
     width = max(map(len, ("mode", *names)))
     lines = [
         f"PTA of {counted(fit.n_samples, 'sample')} of shape {' x '.join(map(str, fit.shape))}{gaps}",
         f"ranks {fit.ranks}: {math.prod(fit.ranks)} of {size} dimensions, "
         f"holding {fit.explained_variance:.1%} of the variance",
         f"noise sd {fit.noise_std:.4g}{units} (95%: {low:.4g} to {high:.4g})",
+        *(f"  from {stds[d].min():.3g} to {stds[d].max():.3g} along {names[d]}" for d in fit.levels.modes),
         "",
         f"{'mode':<{width}}  length  rank  signal sd over noise sd, strongest to weakest column",
     ]

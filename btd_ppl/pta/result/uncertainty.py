@@ -13,7 +13,7 @@ import numpy as np
 
 from btd_ppl.core import tuning
 from btd_ppl.observations.samples_products import expand, fibres, multiply
-from btd_ppl.pta.factors import Factors, marginal
+from btd_ppl.pta.factors import Factors, marginal, row_leverages
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +24,7 @@ class Information:
     dof: int
     entries: int
     row_shares: tuple[np.ndarray, ...]
+    tilts: tuple[np.ndarray, ...] = ()  # where gaps give each row its own, over the strengths
 
     @property
     def kept(self) -> np.ndarray:
@@ -34,6 +35,8 @@ class Information:
     def tilt_variances(self, mode: int) -> np.ndarray:
         """The variance of each entry of W, in directions outside its span."""
         factors = self.factors
+        if self.tilts:
+            return self.tilts[mode] * factors.strengths[mode]
         information = self.dof * marginal(factors.others(mode) * self.kept, mode) / factors.noise
         rows = self.row_shares[mode][:, None]
         return 1 / (rows * information + (rows == 0) * len(rows) / factors.strengths[mode])
@@ -60,7 +63,17 @@ class Information:
         diagonal = np.concatenate([marginal(kept**2, d) for d in range(len(ranks))])
         noise = self.noise_dof() * self.factors.noise / self.unbiased_noise()
         information = (self.dof * (upper + upper.T) + np.diag(np.append(self.dof * diagonal, noise))) / 2
-        return np.linalg.inv(information + tuning.LOG_PRIOR_PRECISION * np.eye(len(upper)))
+        values, vectors = np.linalg.eigh(
+            information
+        )  # with gaps, a large core may leave the noise less than none
+        return vectors / (np.maximum(values, 0) + tuning.LOG_PRIOR_PRECISION) @ vectors.T
+
+    def level_variances(self, mode: int, spread: float) -> np.ndarray:
+        """Of a mode's log noise levels, whose prior has this sd."""
+        basis, shares = self.factors.directions[mode], self.row_shares[mode]
+        leverages = row_leverages(basis, self.kept, mode)
+        absorbed = self.dof * (leverages * (2 - leverages)).sum(1) + basis.shape[1]
+        return 1 / (np.maximum(self.entries * shares / shares.sum() - absorbed, 0) / 2 + spread**-2)
 
     def draw(self, count: int, rng: np.random.Generator, shrunk: bool) -> tuple[list[np.ndarray], np.ndarray]:
         """Draws of each W and of the noise variance. `shrunk` says that the loadings are posterior means."""
@@ -71,15 +84,26 @@ class Information:
         loadings = [self._draw_mode(mode, part, rng, shrunk) for mode, part in enumerate(parts)]
         return loadings, self.factors.noise * np.exp(noise[:, 0])
 
-    def loading_variance(self, cores: np.ndarray) -> np.ndarray:
-        """What the loadings' tilts add to the variance of each entry of the signal."""
+    def loading_variance(self, cores: np.ndarray | None = None) -> np.ndarray:
+        """What the loadings' tilts add to the variance of each entry of the signal; by default, on average."""
         loadings, total = self.factors.loadings, np.zeros(())
         for mode, basis in enumerate(self.factors.directions):
-            outside = 1 - (basis**2).sum(1, keepdims=True)
+            shares = self.row_shares[mode][:, None]  # the cores follow a row only as far as they see it
+            seen = np.minimum(shares / np.median(shares[shares > 0]), 1) if self.tilts else 1
+            outside = 1 - seen * (basis**2).sum(1, keepdims=True)
             tilts: list = [None] * len(loadings)
             tilts[mode] = (np.maximum(outside, 0) * self.tilt_variances(mode)).T
-            total = total + multiply(expand(cores, loadings, mode) ** 2, tilts)
+            if cores is None:
+                squares = expand(np.ones((1, *self.factors.ranks)), [W**2 for W in loadings], mode)
+            else:
+                squares = expand(cores, loadings, mode) ** 2
+            total = total + multiply(squares, tilts)
         return total
+
+    def undetectable_variance(self) -> float:
+        """That of a signal of rank one which just fails to pay for its loadings and cores."""
+        parameters = self.dof + sum(map(len, self.row_shares))
+        return self.factors.noise * min(tuning.LEAST_BIC_PRICE * parameters / self.entries, 1)
 
     def _small_sample_inflation(self) -> float:
         """The cores' covariance was fitted to the cores themselves, which leaves them fewer degrees of freedom.

@@ -40,7 +40,7 @@ def curves(samples: Samples, factors: Factors, mode: int) -> dict[str, np.ndarra
     ratio, g = wide.signal / wide.noise, wide.strengths[mode]
     dropped = np.append(marginal(E, mode)[:0:-1].cumsum()[::-1], 0)
     unexplained = outside + dropped + marginal(E / (1 + ratio), mode).cumsum()
-    noise = np.maximum(unexplained / samples.entries, tuning.PTA_NOISE_FLOOR)
+    noise = np.maximum(unexplained / samples.entries, samples.floor)
     deviance = (
         samples.entries * np.log(noise) + unexplained / noise + m * marginal(np.log1p(ratio), mode).cumsum()
     )

@@ -11,7 +11,7 @@ from btd_ppl.core.ascent import Step, Work, ascend
 from btd_ppl.observations.samples import Eigensystem, Samples
 from btd_ppl.pta.factors import Factors, Ranks, clip_to_fibres, fibre_count, free_loadings, price, swap
 from btd_ppl.pta.solver.criteria import penalties
-from btd_ppl.pta.solver.likelihood import revived, tune
+from btd_ppl.pta.solver.likelihood import revived
 from btd_ppl.pta.solver.solution import Criterion, Solution, orthogonalised
 
 
@@ -37,21 +37,23 @@ class Decoupled:
         return Factors.along(_bases(self.spectra, self.ranks), strengths, self.noise)
 
 
-def ppca_deviance(variances: np.ndarray, fibres: int, known_noise: float | None = None) -> np.ndarray:
-    """-2 times eq. (7) at its maximum, for each rank from 0 to l."""
+def ppca_deviance(variances: np.ndarray, fibres: int, floor: float, known: bool = False) -> np.ndarray:
+    """-2 times eq. (7) at its maximum, for each rank from 0 to l. The noise is at least, or `known` to be, `floor`."""
     size = len(variances)
     tails, rank = np.append(np.cumsum(variances[::-1])[::-1], 0), np.arange(size + 1)
-    noise = known_noise or np.maximum(tails / np.maximum(size - rank, 1), tuning.PTA_NOISE_FLOOR)
+    noise = floor if known else np.maximum(tails / np.maximum(size - rank, 1), floor)
     active = np.minimum(rank, np.searchsorted(-variances, -noise))  # a kept variance below the noise is noise
-    heads = np.append(0, np.cumsum(np.log(np.maximum(variances, tuning.PTA_NOISE_FLOOR)) + 1))
+    heads = np.append(0, np.cumsum(np.log(np.maximum(variances, floor)) + 1))
     return fibres * (heads[active] + (size - active) * np.log(noise) + tails[active] / noise)
 
 
-def paper_curve(spectrum: Eigensystem, fibres: int, criterion: str) -> np.ndarray:
+def paper_curve(spectrum: Eigensystem, fibres: int, criterion: str, floor: float) -> np.ndarray:
     """The criterion for ranks 1 to l - 1, short of the fibre count, where the noise would be zero."""
     size = len(spectrum.values)
     cost = 2 if criterion == "aic" else math.log(fibres)
-    curve = ppca_deviance(spectrum.values / fibres, fibres) + cost * free_loadings(size, np.arange(size + 1))
+    curve = ppca_deviance(spectrum.values / fibres, fibres, floor) + cost * free_loadings(
+        size, np.arange(size + 1)
+    )
     return curve[1 : max(2, min(size, fibres))]
 
 
@@ -67,7 +69,11 @@ def fit_paper(samples: Samples, criterion: str, caps: Ranks, fixed: bool) -> Sol
         for d, cap in enumerate(caps):
             spectra += samples.spectra(bases, [d])
             fibres.append(fibre_count(samples.dof, ranks, d))
-            rank = cap if fixed else 1 + int(paper_curve(spectra[d], fibres[d], criterion)[:cap].argmin())
+            rank = (
+                cap
+                if fixed
+                else 1 + int(paper_curve(spectra[d], fibres[d], criterion, samples.floor)[:cap].argmin())
+            )
             ranks, bases = swap(ranks, d, rank), swap(bases, d, spectra[d].leading(rank))
         energy = spectra[-1].values[: ranks[-1]].sum()
         noise = _pooled_noise(samples, ranks, energy) or tuning.FULL_RANK_NOISE
@@ -82,10 +88,10 @@ def fit_paper(samples: Samples, criterion: str, caps: Ranks, fixed: bool) -> Sol
     )
     fit, criteria = found.state, {}
     factors, explained = orthogonalised(
-        samples, tune(samples, revived(samples, fit.factors()), tuning.DECOUPLED_STRENGTH_ROUNDS)
+        samples, revived(samples, fit.factors(), tuning.DECOUPLED_STRENGTH_ROUNDS)
     )
     for name, paid in penalties(samples.shape, samples.dof, factors).items():
-        curves = [paper_curve(*each, name) for each in zip(fit.spectra, fit.fibres)]
+        curves = [paper_curve(*each, name, samples.floor) for each in zip(fit.spectra, fit.fibres)]
         criteria[name] = Criterion(paid, [curve - curve[:rank][-1] for curve, rank in zip(curves, fit.ranks)])
     return Solution(factors, explained, criteria, replace(found, trace=(-factors.objective,)))
 
@@ -100,7 +106,7 @@ def shared_noise_start(samples: Samples, criterion: str, caps: Ranks, fixed: boo
     tried: list[Ranks] = []
     spectra = samples.spectra([None for _ in modes], modes)
     fibres = [fibre_count(samples.dof, ranks, d) for d in modes]
-    noise = min(map(_unfolding_noise, spectra, fibres))
+    noise = min(_unfolding_noise(*each, samples.floor) for each in zip(spectra, fibres))
     while True:
         chosen = [_rank_above(*each, noise, criterion) for each in zip(spectra, fibres, caps)]
         ranks = caps if fixed else clip_to_fibres(samples.dof, chosen)
@@ -144,21 +150,23 @@ def _bases(spectra: Sequence[Eigensystem], ranks: Ranks) -> list[np.ndarray]:
 
 def _rank_above(spectrum: Eigensystem, fibres: int, cap: int, noise: float, criterion: str) -> int:
     size = len(spectrum.values)
-    curve = ppca_deviance(spectrum.values / fibres, fibres, noise)
+    curve = ppca_deviance(spectrum.values / fibres, fibres, noise, known=True)
     curve += price(criterion, fibres) * free_loadings(size, np.arange(size + 1))
     return 1 + int(curve[1 : min(cap, fibres) + 1].argmin())
 
 
-def _unfolding_noise(spectrum: Eigensystem, fibres: int) -> float:
+def _unfolding_noise(spectrum: Eigensystem, fibres: int, floor: float) -> float:
     """The noise level that BIC leaves in one unfolding, taken along its shorter side."""
     size, count = sorted((len(spectrum.values), fibres))
     variances = spectrum.values[:size] / count
-    curve = ppca_deviance(variances, count) + price("bic", count) * free_loadings(size, np.arange(size + 1))
-    return max(float(variances[curve[:size].argmin() :].mean()), tuning.PTA_NOISE_FLOOR)
+    curve = ppca_deviance(variances, count, floor) + price("bic", count) * free_loadings(
+        size, np.arange(size + 1)
+    )
+    return max(float(variances[curve[:size].argmin() :].mean()), floor)
 
 
 def _pooled_noise(samples: Samples, ranks: Ranks, core_energy: float) -> float | None:
     """The variance outside the core, if anything is outside it."""
     turned = sum(rank * (size - rank) for size, rank in zip(samples.shape, ranks))
     free = samples.entries - samples.dof * math.prod(ranks) - turned
-    return max((samples.energy - core_energy) / free, tuning.PTA_NOISE_FLOOR) if free > 0 else None
+    return max((samples.energy - core_energy) / free, samples.floor) if free > 0 else None

@@ -19,7 +19,9 @@ class Joint(Solver):
         """W = A B⁻¹ chol(C) for each mode in turn, turned to orthogonal columns; then the strengths and the noise."""
         for mode in range(len(factors.ranks)):
             ((A, B, C),) = regressions(self.samples, factors, [mode])
-            W = np.linalg.solve(B, A.T).T  # a product with B⁻¹ would spread its rounding to the strong directions
+            W = np.linalg.solve(
+                B, A.T
+            ).T  # a product with B⁻¹ would spread its rounding to the strong directions
             U, singular, _ = np.linalg.svd(W @ np.linalg.cholesky(C), full_matrices=False)
             g = np.maximum(singular**2, tuning.FADED)
             factors = factors.with_mode(mode, U * np.sqrt(g), g)

@@ -55,8 +55,8 @@ def tune(samples: Samples, factors: Factors, rounds: int) -> Factors:
     return _tuned(samples, factors, E, samples.outside(factors.directions, E.sum()), rounds)
 
 
-def revived(samples: Samples, factors: Factors) -> Factors:
-    """The factors or, if that fits clearly better, the same directions with strengths that came down from above.
+def revived(samples: Samples, factors: Factors, rounds: int = tuning.REVIVAL_ROUNDS) -> Factors:
+    """As `tune`, from the given strengths or, if that ends clearly better, from ones that are all too high.
 
     A column that starts below the noise stays there if most of its entries of the core are empty. That is the lot
     of any component beside a far stronger one, whose share of the marginal variances is nearly all.
@@ -65,8 +65,8 @@ def revived(samples: Samples, factors: Factors) -> Factors:
     outside, peak = samples.outside(factors.directions, E.sum()), (E.max() / samples.dof) ** (1 / E.ndim)
     high = [np.full(rank, max(peak, tuning.FADED)) for rank in E.shape]
     starts = factors, Factors.along(factors.directions, high, factors.noise)
-    given, lowered = (_tuned(samples, start, E, outside, tuning.REVIVAL_ROUNDS) for start in starts)
-    return lowered if lowered.objective < given.objective - 2 * tuning.DECISIVE else factors
+    given, lowered = (_tuned(samples, start, E, outside, rounds) for start in starts)
+    return lowered if lowered.objective < given.objective - 2 * tuning.DECISIVE else given
 
 
 def _tuned(samples: Samples, factors: Factors, E: np.ndarray, outside: float, rounds: int) -> Factors:
@@ -77,7 +77,7 @@ def _tuned(samples: Samples, factors: Factors, E: np.ndarray, outside: float, ro
         for mode in range(E.ndim):
             strengths[mode] = strength_step(strengths, noise, E / m, mode)
         lost = noise / (outer(strengths) + noise)
-        noise = max(float((outside + (lost**2 * E).sum()) / (free + m * lost.sum())), tuning.PTA_NOISE_FLOOR)
+        noise = max(float((outside + (lost**2 * E).sum()) / (free + m * lost.sum())), samples.floor)
     tuned = Factors.along(factors.directions, strengths, noise)
     misfit = outside + (E * noise / (tuned.signal + noise)).sum()
     return replace(tuned, objective=deviance(samples, tuned, misfit))

@@ -1,5 +1,6 @@
 """What every solver does, and what its answer comes to: orthogonal loadings, their likelihood and criterion curves."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -8,9 +9,11 @@ from typing import Any
 import numpy as np
 
 from btd_ppl.core import tuning
-from btd_ppl.core.ascent import Ascent
+from btd_ppl.core.ascent import Ascent, Work
 from btd_ppl.observations.samples import Samples
-from btd_ppl.pta.factors import Factors, Ranks, penalty
+from btd_ppl.observations.samples_passes import residual_squares
+from btd_ppl.pta.factors import Factors, Ranks, penalty, row_leverages
+from btd_ppl.pta.priors import VAGUE, PTAPriors
 from btd_ppl.pta.solver.criteria import CRITERIA, curves, penalties
 from btd_ppl.pta.solver.likelihood import deviance, resized, revived, unexplained
 
@@ -32,6 +35,8 @@ class Solution:
     posterior: Factors | None = None
     mean: np.ndarray | None = None  # where it differs from the samples' own
     exact_likelihood: bool = True
+    tilts: tuple[np.ndarray, ...] = ()  # with gaps: the loadings' variances over their columns' strengths
+    priors: PTAPriors = VAGUE
 
 
 @dataclass(frozen=True)
@@ -51,8 +56,42 @@ class Solver(ABC):
     def penalty(self, factors: Factors) -> float:
         return penalty(self.criterion, self.samples.shape, self.samples.dof, factors)
 
+    def cost(self, factors: Factors) -> int:
+        """A sweep reads each entry once for every column of loadings."""
+        return self.samples.size * sum(factors.ranks)
+
+    def budget(self, share: float = 1.0) -> Work:
+        operations = max(tuning.PTA_WORK_PER_ENTRY * self.samples.size, tuning.PTA_LEAST_WORK)
+        return Work(share * tuning.PTA_SWEEPS, share * operations)
+
+    @property
+    def largest_core(self) -> float:
+        return math.inf
+
+    def holds(self, ranks: Ranks) -> bool:
+        return math.prod(ranks) <= self.largest_core
+
+    def require_room(self, ranks: Ranks) -> None:
+        if not self.holds(ranks):
+            raise ValueError(
+                f"samples with gaps need a core of at most {self.largest_core} entries, and these call for ranks "
+                f"{ranks}, which give {math.prod(ranks)}; pass max_ranks or smaller ranks, or fill the gaps"
+            )
+
     def started(self, factors: Factors) -> Factors:
-        return revived(self.samples, factors)
+        """A start, ready for the first sweep."""
+        return replace(revived(self.samples, factors), objective=math.inf)
+
+    def adopted(self, complete: Samples, factors: Factors) -> Factors:
+        """The inverse of `as_complete`, for a start."""
+        return revived(complete, factors)
+
+    def residuals(self, factors: Factors) -> list[tuple[np.ndarray, np.ndarray]]:
+        """For each row of each mode, its squared residuals and the degrees of freedom that the cores leave them."""
+        samples, gain = self.samples, 1 / (factors.signal + factors.noise)
+        squares, kept = residual_squares(samples.store, factors.loadings, gain), factors.signal * gain
+        absorbed = [row_leverages(basis, kept, d).sum(1) for d, basis in enumerate(factors.directions)]
+        return [(x, n - samples.dof * h) for x, n, h in zip(squares, samples.row_counts, absorbed)]
 
     def resized(self, factors: Factors, ranks: Ranks) -> Factors:
         return resized(self.samples, factors, ranks)
@@ -70,6 +109,11 @@ class Solver(ABC):
         factors, explained = orthogonalised(self.samples, found.state)
         criteria = criteria_of(self.samples, factors)
         return Solution(factors.mapped(bases) if bases else factors, explained, criteria, found)
+
+
+def log_units(samples: Any) -> float:
+    """What takes -2 log L from the scaled, whitened samples to the user's units."""
+    return 2 * samples.entries * math.log(samples.scale) + samples.levels.log_volume(samples.row_counts)
 
 
 def orthogonalised(samples: Samples, found: Factors) -> tuple[Factors, float]:

@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from btd_ppl.core import tuning
 from btd_ppl.core.ascent import Ascent
 from btd_ppl.pta.factors import Factors, fibre_count
 from btd_ppl.pta.priors import PTAPriors
@@ -46,13 +45,16 @@ class Variational(Solver):
         return self.scored(replace(factors, noise=noise), energies)
 
     def solution(self, found: Ascent[Factors], bases: list[np.ndarray] | None) -> Solution:
-        return replace(
-            super().solution(found, bases), posterior=found.state.mapped(bases) if bases else found.state
-        )
+        posterior = found.state.mapped(bases) if bases else found.state
+        return replace(super().solution(found, bases), posterior=posterior, priors=self.priors)
+
+    @property
+    def _observations(self) -> int:
+        return self.samples.entries
 
     def _noise(self, squared_error: float) -> float:
         rate = self.priors.noise_rate + max(float(squared_error), 0) / 2
-        return max(rate / noise_shape(self.priors, self.samples.entries), tuning.PTA_NOISE_FLOOR)
+        return max(rate / noise_shape(self.priors, self._observations), self.samples.floor)
 
     def _best_turn(
         self, H: np.ndarray, C: np.ndarray, size: int, fibres: int
@@ -70,19 +72,22 @@ class Variational(Solver):
 
     def scored(self, factors: Factors, energies: np.ndarray | None = None) -> Factors:
         """The ELBO is log L with E[log tau] in place of -log σ², less each factor's divergence from its prior."""
-        samples, priors = self.samples, self.priors
-        shape = noise_shape(priors, samples.entries)
+        samples = self.samples
         if energies is None:
             energies = samples.energies(factors.loadings) if all(factors.ranks) else factors.signal
-        elbo = -deviance(samples, factors, unexplained(samples, factors, energies)) / 2
-        elbo += samples.entries / 2 * (_digamma(shape) - math.log(shape))
+        fit = deviance(samples, factors, unexplained(samples, factors, energies))
+        return replace(factors, objective=fit + 2 * self._divergence(factors))
+
+    def _divergence(self, factors: Factors) -> float:
+        priors, shape = self.priors, noise_shape(self.priors, self._observations)
+        elbo = self._observations / 2 * (_digamma(shape) - math.log(shape))
         elbo -= _gamma_divergence(shape, shape * factors.noise, priors.noise_shape, priors.noise_rate)
-        for size, g, covariance in zip(samples.shape, factors.strengths, factors.covariances):
+        for size, g, covariance in zip(self.samples.shape, factors.strengths, factors.covariances):
             shape, rate = relevance(priors, size, g)
             elbo += (size / 2 * (_digamma(shape) - np.log(rate) + 1) - shape / rate * g / 2).sum()
-            elbo += size / 2 * np.linalg.slogdet(covariance)[1]
+            elbo += size / 2 * np.mean(np.linalg.slogdet(covariance)[1])
             elbo -= _gamma_divergence(shape, rate, priors.column_shape, priors.column_rate)
-        return replace(factors, objective=-2 * float(elbo))
+        return -float(elbo)
 
 
 def relevance(priors: PTAPriors, size: int, strengths: np.ndarray) -> tuple[float, np.ndarray]:
