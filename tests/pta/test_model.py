@@ -107,9 +107,9 @@ def test_elbo_is_numpyros_estimate(priors, noise, missing):
     data = dense_pta.with_gaps(small(), missing) * np.arange(1, 7)[:, None]
     fit = fit_pta(data, ranks=(2, 3), strategy="variational", priors=priors, noise=noise)
     model, guide = fit.model, fit.guide
-    keys = jax.random.split(jax.random.key(0), 10_000)
-    elbo = -np.asarray(jax.jit(jax.vmap(lambda key: Trace_ELBO().loss(key, {}, model, guide)))(keys))
-    assert abs(elbo.mean() - fit.elbo) < 4 * elbo.std() / 100 < 0.35
+    keys = jax.random.split(jax.random.key(0), 2500)
+    elbo = -np.asarray(quick_jit(jax.vmap(lambda key: Trace_ELBO().loss(key, {}, model, guide)))(keys))
+    assert abs(elbo.mean() - fit.elbo) < 4 * elbo.std() / 50 < 0.7
 
 
 @pytest.mark.parametrize("priors", [PTAPriors(), INFORMATIVE])

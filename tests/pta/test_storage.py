@@ -144,10 +144,11 @@ for (n, *shape), ranks, spec in cases:
     assert fit.ranks == ranks
     np.testing.assert_allclose(cores, fit_pta(host).transform(), atol=1e-6)
 device._compiled = compile_kernel
-host = simulate_pta(24, (8, 8), (1, 1), 10, noise_ratios=(10, 1)).data.astype(np.float32)
-for each in (host, np.where(host > 3, np.nan, host)):
-    fit = fit_pta(jax.device_put(each, NamedSharding(mesh, PartitionSpec("devices"))), ranks=1, noise="mode_1")
-    np.testing.assert_allclose(fit.score(), fit_pta(each, ranks=1, noise="mode_1").score(), rtol=1e-6)
+host = simulate_pta(24, (8,), (1,), 10, noise_ratios=(10,)).data.astype(np.float32)
+for each in (host, np.where(host > 2, np.nan, host)):
+    on_devices = jax.device_put(each, NamedSharding(mesh, PartitionSpec("devices")))
+    fits = [fit_pta(x, ranks=1, noise="levels") for x in (on_devices, each)]
+    np.testing.assert_allclose(*(fit.noise_std_by_entry for fit in fits), rtol=1e-6)
 """
 
 
