@@ -1,5 +1,6 @@
 from .btd.fit import fit_btd as fit_btd
 from .btd.model import btd_model as btd_model
+from .btd.noise.request import Noise as Noise
 from .btd.priors import BTDPriors as BTDPriors
 from .btd.result.fit import BTDFit as BTDFit
 from .checks.comparison import compare as compare

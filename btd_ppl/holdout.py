@@ -55,7 +55,10 @@ def check_held_out(
     low, high = (bound[hidden] for bound in fit.interval(level, predictive=True))
     parts = (np.real, np.imag) if np.iscomplexobj(truth) else (np.real,)
     coverage = np.mean([(part(low) <= part(truth)) & (part(truth) <= part(high)) for part in parts])
-    error = float(np.linalg.norm((low + high) / 2 - truth))
+    predicted = fit.reconstruct()[hidden]
+    if "limits" in getattr(fit, "noise", ""):  # the signal goes on where the values end
+        predicted = predicted.clip(np.nanmin(shown), np.nanmax(shown))
+    error = float(np.linalg.norm(predicted - truth))
     return HeldOut(
         error / count**0.5, error / float(np.linalg.norm(truth) or 1), float(coverage), level, fit, hidden
     )

@@ -18,6 +18,7 @@ from tensorly.datasets import load_covid19_serology, load_indian_pines
 
 from btd_ppl import (
     BTDPriors,
+    check_held_out,
     fit_btd,
     fit_pta,
     match_terms,
@@ -130,9 +131,46 @@ def wild_value(seed):
     return -abs(math.log(fit_btd(truth.data).noise_std / truth.noise_std))
 
 
-def mostly_zeros(seed):
-    truth = make.sparse_nonnegative(np.random.default_rng(seed), (20, 20, 15), (2, 1))
-    return fit_btd(np.where(truth.signal > 0, truth.data, 0), max_terms=4).noise_std > 0.01 * truth.noise_std
+def measurement(name, shape=(20, 18, 14), ranks=(2, 1)):
+    """Minus the log error of the signal."""
+
+    def problem(seed):
+        simulate, _, options = make.MEASUREMENTS[name]
+        truth = simulate(np.random.default_rng(seed), shape, ranks)
+        return -np.log(np.nanmean((fit_btd(truth.data, **options(truth)).reconstruct() - truth.signal) ** 2))
+
+    return problem
+
+
+def rare_events(seed):
+    """Minus the log error of small probabilities, whose terms have similar vectors."""
+    rng = np.random.default_rng(seed)
+    peaks = np.exp(-(((np.linspace(0, 1, 48)[:, None] - [0.25, 0.5, 0.75]) / 0.14) ** 2))
+    chance = np.einsum("ir,jr,kr->ijk", rng.gamma(0.8, size=(36, 3)), peaks, rng.gamma(2, size=(32, 3)))
+    chance /= chance.max()
+    return -np.log(np.mean((fit_btd(rng.random(chance.shape) < chance).reconstruct() - chance) ** 2))
+
+
+def quiet_frame(seed):
+    """Minus the log error of the object."""
+    truth = make.in_quiet_frame(np.random.default_rng(seed))
+    return -np.log(np.mean((fit_btd(truth.data).reconstruct() - truth.signal)[truth.signal != 0] ** 2))
+
+
+def local(kind, outliers):
+    """Whether a local term is kept."""
+
+    def problem(seed):
+        truth, where = make.with_local_term(np.random.default_rng(seed), kind, outliers)
+        return np.median(abs(fit_btd(truth.data).reconstruct() - truth.signal)[where]) < 2 * truth.noise_std
+
+    return problem
+
+
+def serology(seed):
+    """Minus the error on hidden entries of a third of the samples."""
+    samples = np.asarray(load_covid19_serology().tensor)[seed % 3 :: 3]
+    return -check_held_out(samples, seed=seed).rmse
 
 
 def signals(seed):
@@ -264,7 +302,7 @@ def guesses(kept):
 CUBE, SMALL = plain((24, 24, 20), (6, 4, 3, 2), 15), plain((20, 18, 16), (3, 2), 25)
 CROWDED, CP = plain((20, 20, 20), (6, 6, 5, 5, 4, 4), 5), plain((12, 12, 12), (1,) * 8, 5)
 FULL, FEW_SLICES = plain((16, 16, 4), (8, 6, 5, 4), 30), plain((40, 40, 3), (4, 3, 3, 2, 2), 20)
-BAD_FIBRE = structure(SMALL, added(np.s_[3, 4], 3))
+BAD_FIBRE = structure(SMALL, added(np.s_[:, 3, 4], 3))
 FACTORS = pta_uneven(300, (12,), (3,), (30,))
 CAPPED = real(max_terms=4, max_rank=6, noise="gaussian")
 SPARSE = structure(plain((24, 24, 24), (5, 3, 1), 15), lambda truth, rng: make.gaps(truth, rng, 0.85))
@@ -291,7 +329,7 @@ HEURISTICS = {
     "Move: add": Heuristic(without("add"), structure(CP), (5, 11, 15)),
     "Move: split": Heuristic(without("split"), structure(plain((30, 30, 2), (5, 3), 15)), (5,)),
     "Merging many at once": Heuristic(
-        {"SURE_MERGE": 0}, structure(plain((20, 20, 8), (4, 4, 3, 3, 2, 2, 1, 1), 25)), (0,), True
+        {"SURE_MERGE": 0}, structure(plain((20, 20, 8), (4, 4, 3, 3, 2, 2, 1, 1), 25)), (4,), True
     ),
     "Giving up failing moves": Heuristic({"PATIENCE": math.inf}, signals, (4,), True),
     "Regressing slices on each other": Heuristic(
@@ -331,7 +369,7 @@ HEURISTICS = {
     "Ending rounds at the same ranks": Heuristic(
         {"SAME_OPTIMUM": 0},
         structure(plain((24, 24, 24), (3, 2, 1), 15), lambda t, rng: make.gaps(t, rng, 0.92)),
-        (1, 6),
+        (4,),
         True,
     ),
     "More work for the chosen noise": Heuristic({"WINNER_SHARE": 0}, real(noise="gaussian", work=2e9), (16,)),
@@ -347,10 +385,12 @@ HEURISTICS = {
         (0,),
     ),
     "Dropping absorbed noise": Heuristic(
-        {"btd.solver.noise_choice.without_absorbed_noise": unchanged}, BAD_FIBRE, (0, 1)
+        {"btd.solver.symptoms.without_absorbed_noise": unchanged}, BAD_FIBRE, (0, 1)
     ),
     "Discounting outliers first": Heuristic(
-        {"btd.solver.rounds.with_outliers_discounted": unchanged}, BAD_FIBRE, (1, 7)
+        {"btd.solver.rounds.with_first_weights": unchanged},
+        structure(SMALL, added(np.s_[1, 2, 3:4], 1e5)),
+        (0,),
     ),
     "A bad fibre is outliers": Heuristic(
         {"btd.solver.symptoms.outliers_lie_in_fibres": lambda *_: False}, BAD_FIBRE, (0, 1)
@@ -358,7 +398,30 @@ HEURISTICS = {
     "Student-t from nothing too": Heuristic(
         {"FRESH_SHARE": 0}, structure(plain((60, 40, 5), (1, 1, 1), 30), make.rare_spikes), (0,)
     ),
-    "No Student-t on many zeros": Heuristic({"MOST_ZEROS": 1}, mostly_zeros, (0,), True),
+    "Noise: suspecting crowded rows": Heuristic(
+        {"CROWD": math.inf}, structure(SMALL, added(np.s_[3], 10)), (0,), True
+    ),
+    "Noise: a pilot on tied data": Heuristic(
+        {"btd.solver.fitter.Fitter.pilot": lambda self, *given: self.fit(*given)},
+        measurement("Poisson, mean 5", (30, 30, 20)),
+        (0,),
+        True,
+    ),
+    "Noise: moves judged under the weights": Heuristic(
+        {"btd.solver.rounds.WEIGHTED_MOVES": ()}, rare_events, (5,)
+    ),
+    "Noise: the third derivative": Heuristic(
+        {"btd.noise.counts.skew": lambda *_: 0}, measurement("Poisson, mean 5"), (0,)
+    ),
+    "Noise: exact piles are no limits": Heuristic({"NOISELESS": 0}, measurement("sparse factors"), (0,)),
+    "Noise: a floor under quiet places": Heuristic({"QUIET_RULE": math.inf}, quiet_frame, (1,)),
+    "Noise: plainer if that predicts better": Heuristic(
+        {"btd.solver.noise_choice.NoiseChoice._plainer": lambda _, best: best}, serology, (1,)
+    ),
+    "Noise: restoring local terms": Heuristic({"MOST_SEEDS": 0}, local("star", 0.02), (0,)),
+    "Noise: a smooth pixel is no spike": Heuristic(
+        {"btd.solver.symptoms.smoothness": lambda C: 0 * C[0].real}, local("star", 0), (0,), True
+    ),
     "Robust scale": Heuristic(
         {"btd.solver.strategies.on_robust_scale": lambda q, data: (q, data, 1.0)}, wild_value, (1,)
     ),

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from btd_ppl import BTDPriors, simulate_btd
+from btd_ppl import BTDPriors, Noise, simulate_btd
 from btd_ppl.simulate.btd import Simulation
 
 INFORMATIVE = BTDPriors(psi=2.0, tau=1.0, mu=3.0, nu=0.5, kappa=4.0, theta=0.2)
@@ -61,6 +61,7 @@ CASES = {
     "gaps": (with_gaps(REAL.data), {}),
     "slices": (with_uneven_noise(REAL, 5), {"noise": "slices"}),
     "rows": (with_uneven_pixels(REAL)[0], {"noise": "rows"}),
+    "pixels": (with_uneven_pixels(REAL)[0], {"noise": "pixels"}),
     "every level, gaps": (
         with_gaps(with_uneven_pixels(COMPLEX)[0]),
         {"noise": "slices+rows+columns+student"},
@@ -71,3 +72,48 @@ CASES = {
     "nonnegative, gaps": (with_gaps(POSITIVE.data), {"nonnegative": True}),
     "nonnegative vectors": (POSITIVE.data, {"nonnegative": "C"}),
 }
+
+
+def rates(shape, ranks, mean, seed=0):
+    """Positive terms, which vary about tenfold."""
+    rng = np.random.default_rng(seed)
+    maps = np.array([rng.gamma(1.5, size=(shape[0], L)) @ rng.gamma(1.5, size=(L, shape[1])) for L in ranks])
+    rate = np.einsum("rij,kr->ijk", maps, rng.gamma(1.5, size=(shape[2], len(ranks))) + 0.1)
+    return mean * rate / rate.mean()
+
+
+def _laws(rng):
+    rate, wide = rates((9, 8, 7), (1,), 30) + 5, simulate_btd((12, 11, 10), (1,), 15, seed=1)
+    unit, sigma = wide.signal.std(), wide.noise_std * rng.uniform(0.3, 3, (12, 11, 1))
+    chance = np.einsum("i,j,k->ijk", *rng.uniform(0.45, 0.9, (3, 16)))
+    return {
+        "poisson, gaps": (with_gaps(rng.poisson(rate)), {"noise": "poisson"}),
+        "negative binomial, nonnegative": (
+            rng.poisson(rate * rng.gamma(30, 1 / 30, rate.shape)),
+            {"noise": "negative_binomial", "nonnegative": True},
+        ),
+        "logit, gaps": (
+            with_gaps(rng.logistic(size=(12, 11, 10)) < 2 * wide.signal / unit),
+            {"noise": "bernoulli"},
+        ),
+        "probability, nonnegative": (
+            rng.random(chance.shape) < chance,
+            {"noise": "bernoulli", "nonnegative": True},
+        ),
+        "sigma, gaps": (
+            with_gaps(wide.signal + sigma * rng.standard_normal((12, 11, 10))),
+            {"noise": Noise("gaussian", sigma=sigma)},
+        ),
+        "limits, gaps": (
+            with_gaps(wide.data.clip(-unit / 2, unit)),
+            {"noise": Noise("gaussian", limits=(-unit / 2, unit))},
+        ),
+        "signal": (rate * rng.normal(1, 0.05, rate.shape), {"noise": "signal"}),
+        "ties": (np.rint(2 * wide.data / unit), {"noise": "ties+limits"}),
+        "floor": (with_uneven_pixels(wide, 2)[0], {"noise": "floor"}),
+    }
+
+
+# The parts whose weights are plugged in or linearised, so that no update is a coordinate step on the ELBO.
+# Every row is tested against NumPyro's ELBO and NUTS, and is saved and loaded.
+LAWS = _laws(np.random.default_rng(0))

@@ -5,7 +5,7 @@ from functools import cache
 import jax
 import numpy as np
 import xarray as xr
-from btd_cases import POSITIVE
+from btd_cases import LAWS, POSITIVE
 from numpyro import handlers
 from numpyro.infer.util import log_density
 
@@ -82,6 +82,9 @@ RECIPES = {
     "btd-all-nonnegative": lambda: btd_ppl.fit_btd(POSITIVE.data, nonnegative=True),
     "btd-unseen": lambda: btd_ppl.fit_btd(unseen_pixels(), noise="gaussian"),
     "btd-dead-fibre": lambda: btd_ppl.fit_btd(dead_fibre(), vector_mode=1),
+    "btd-counts": lambda: btd_ppl.fit_btd(LAWS["poisson, gaps"][0], vector_mode=0),
+    "btd-binary": lambda: btd_ppl.fit_btd(LAWS["logit, gaps"][0]),
+    "btd-limits": lambda: btd_ppl.fit_btd(LAWS["ties"][0], noise="limits+ties+signal+pixels"),
     "btd-empty": lambda: btd_ppl.fit_btd(noise()),
     "pta": lambda: btd_ppl.fit_pta(samples()),
     "pta-variational": lambda: btd_ppl.fit_pta(samples(), strategy="variational"),

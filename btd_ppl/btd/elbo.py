@@ -14,6 +14,8 @@ def elbo(q: Posterior, count: int, priors: BTDPriors) -> float:
     observed = q.parts * count
     shape, rate = q.beta_shape(count, priors), q.beta_rate(priors)
     noise = _gamma_terms(priors.kappa, priors.theta, shape, shape / q.beta) + shape - q.beta * rate
+    if q.noise.beta:
+        noise = (shape - priors.kappa) * math.log(q.beta) - q.beta * (rate - priors.theta)
     columns = _hierarchy_terms(q.s, np.full(len(q.s.mean), q.column_size), priors.psi, priors.tau)
     terms = _hierarchy_terms(q.zeta, q.term_size, priors.mu, priors.nu)
     return float(-observed / 2 * math.log(2 * math.pi) + noise + columns + terms + _entropies(q))
@@ -24,10 +26,12 @@ def evidence(q: Posterior, count: int) -> float:
 
     F = n (log(beta / 2 pi) - 1) / 2 + sum over the columns and vectors of m (log(m / energy) - 1) / 2 + entropies,
     for n real observations, and m real numbers in each. A column that has been switched off adds nothing to it.
-    It reads beta as `flat_scales` sets it.
+    It reads beta as `flat_scales` sets it. A known beta is no site of the model.
     """
     observed, sizes = q.parts * count, (q.column_size, q.parts * q.C.size)
     fit = observed / 2 * (math.log(q.beta / (2 * math.pi)) - 1)
+    if q.noise.beta:
+        fit += (observed - q.beta * q.error) / 2
     priors = sum(
         size / 2 * (np.log(size / energy).sum() - len(energy))
         for size, energy in zip(sizes, (q.A.energy + q.B.energy, q.C.energy))

@@ -6,6 +6,8 @@ from typing import Any, Literal
 
 import numpy as np
 
+from btd_ppl.btd.noise import WEIGHTINGS, NoiseModel
+from btd_ppl.btd.noise.request import Noise
 from btd_ppl.btd.options import Options
 from btd_ppl.btd.priors import VAGUE, BTDPriors
 from btd_ppl.btd.result.estimate import canonical, estimate
@@ -13,13 +15,12 @@ from btd_ppl.btd.result.fit import BTDFit
 from btd_ppl.btd.result.mean_field import MeanField
 from btd_ppl.btd.result.unseen import probe_unseen
 from btd_ppl.btd.solver.strategies import solve
-from btd_ppl.btd.terms.term import Term, nonempty
+from btd_ppl.btd.solver.warm import Warm, is_candidate
 from btd_ppl.core.arguments import whole_number
 from btd_ppl.core.labels import labels_of
 from btd_ppl.core.progress import progress_line
 from btd_ppl.core.threads import one_blas_thread
 from btd_ppl.observations.dead import without_dead_fibres
-from btd_ppl.observations.dense import Dense
 from btd_ppl.observations.intake import intake, store_of
 from btd_ppl.observations.observe import observe
 from btd_ppl.observations.store import Store
@@ -33,7 +34,7 @@ def fit_btd(
     max_terms: int | None = None,
     max_rank: int | None = None,
     vector_mode: int | str = 2,
-    noise: str = "auto",
+    noise: str | Noise = "auto",
     nonnegative: bool | Literal["C"] = False,
     priors: BTDPriors = VAGUE,
     strategy: str = "auto",
@@ -52,43 +53,63 @@ def fit_btd(
         max_terms: A cap on the number of terms.
         max_rank: A cap on each term's rank.
         vector_mode: The axis of the vectors c_r, by number or by name. The other two hold the maps.
-        noise: "auto" to choose by the evidence, "gaussian", or a sum of pieces such as "slices+student":
-            "slices", "rows" or "columns" for a level at each index of that axis, and "student" for outliers.
+        noise: "auto" to learn it; "gaussian", "poisson", "negative_binomial" or "bernoulli"; a sum of pieces such
+            as "slices+student"; or a `Noise`, for known uncertainties and detection limits.
         nonnegative: True for non-negative A, B and C, or "C" for the vectors alone.
         priors: The hyperparameters, for data scaled to unit RMS.
         strategy: "auto", or "paper" for Table I from a random over-complete start.
         init: An earlier fit to start from, with maps of the same shape. Its options are not carried over.
+            On the same data and with the same options, the ELBO never ends lower.
         max_iter: A cap on the sweeps of the whole fit. By default the work is bounded by the data's size.
         tol: Stop when a sweep gains fewer nats than this for each parameter.
         seed: Seeds the few random steps.
         progress: Show a progress line. By default it appears after a second, on a terminal or in a notebook.
     """
+    noise = noise if isinstance(noise, Noise) else Noise(noise)
     options = Options(
         ranks, n_terms, max_terms, max_rank, noise, nonnegative, priors, strategy, max_iter, tol
     )
     rng = np.random.default_rng(whole_number("seed", seed, least=0))
+    if not (init is None or isinstance(init, BTDFit)):
+        raise TypeError(f"init must be a BTDFit, got {type(init).__name__}")
     array, labels = intake(data)
     _require_three_axes(labels.shape)
     mode = labels.position("vector_mode", vector_mode)
     store = store_of(array, mode)
     options.limits(store.shape)  # refuse before reading
+    store.require_readable()
+    options = replace(options, noise=noise.aligned(labels, store.order))
     if nonnegative and array.dtype.kind == "c":
         raise ValueError("nonnegative needs real data, got complex")
     with one_blas_thread(), store.double_precision(), progress_line("BTD", progress):
-        store = without_dead_fibres(store)
+        store = store if options.noise.zeros_are_values else without_dead_fibres(store)
         fit = _solved(store, init, options, rng)
-        same = replace(options, noise=fit.noise)
+        same = replace(options, noise=replace(options.noise, model=fit.noise))
         unseen = probe_unseen(fit, store, lambda array: _solved(store_of(array), None, same, rng), rng)
     return replace(fit, vector_mode=mode, labels=labels, unseen=unseen, data=data, _dead=store.dead)
 
 
 def _solved(store: Store, init: BTDFit | None, options: Options, rng: np.random.Generator) -> BTDFit:
     data, scale = observe(store)
-    climb, data, evidence, rescaled = solve(data, _warm_start(init, data, options), options, rng)
+    fingerprint, warm = scale * data.fingerprint(), Warm.of(init, data, options) if init else Warm([])
+    goes_on = (
+        init is not None
+        and init._fingerprint is not None
+        and init._was_fitted_to(fingerprint)
+        and is_candidate(init, options, data.shape)
+    )
+    if init and goes_on:
+        data, scale = data.divided(init.scale / scale), init.scale
+        warm = warm.resuming(init, data)
+    elif (rms := options.noise.rms(data)) != 1:
+        data, scale = data.divided(rms), scale * rms
+    climb, data, evidence, rescaled = solve(data, scale, warm, options, rng)
+    if init and goes_on and climb.score < init.elbo and _is_comparable(climb.state.noise, init):
+        return init
     q = canonical(climb.state)
     return BTDFit(
-        posterior=MeanField(q, options.priors, data.counts[2], tuple(map(np.count_nonzero, data.counts))),
-        estimate=estimate(q, data),
+        posterior=MeanField.of(q, options.priors, data),
+        estimate=estimate(q, data, may_clip=options.noise.is_open and options.noise.limits is None),
         scale=scale * rescaled,
         vector_mode=2,
         labels=labels_of(None, data.shape),
@@ -97,7 +118,14 @@ def _solved(store: Store, init: BTDFit | None, options: Options, rng: np.random.
         stop_reason=climb.stop.value,
         noise_models=tuple(evidence),
         noise_evidence=np.array([score - evidence[q.noise.name] for score in evidence.values()]),
+        _fingerprint=fingerprint,
+        _asked=options.noise.asked,
     )
+
+
+def _is_comparable(noise: NoiseModel, init: BTDFit) -> bool:
+    """The ELBO of counts, limits or ties is no density."""
+    return noise.name == init.noise or all(isinstance(piece, WEIGHTINGS) for piece in noise.pieces)
 
 
 def _require_three_axes(shape: tuple[int, ...]) -> None:
@@ -107,25 +135,3 @@ def _require_three_axes(shape: tuple[int, ...]) -> None:
         "merge axes with reshape, or use fit_pta" if len(shape) > 3 else "stack or reshape it into three axes"
     )
     raise ValueError(f"data must be a three-way array, got a {len(shape)}-way array of shape {shape}; {fix}")
-
-
-def _warm_start(init: BTDFit | None, data: Dense, options: Options) -> list[Term]:
-    if init is None:
-        return []
-    if not isinstance(init, BTDFit):
-        raise TypeError(f"init must be a BTDFit, got {type(init).__name__}")
-    if init.maps.shape[1:] != data.shape[:2]:
-        raise ValueError(
-            f"init has maps of shape {init.maps.shape[1:]}, but the data's are {data.shape[:2]}; "
-            f"init was fitted with vector_mode={init.vector_mode}"
-        )
-    if np.iscomplexobj(init.C) and data.dtype is not np.complex128:
-        raise ValueError("init is a fit of complex data, but the data is real")
-    limits = options.limits(data.shape)
-    root = init.scale**0.5
-    C = init.C
-    if len(C) != data.shape[2] and init.n_terms:  # other slices, so only the maps carry over
-        maps = init.maps / init.scale
-        C = data.tensor.contract(maps) @ np.linalg.pinv(np.tensordot(maps, maps.conj(), ((1, 2), (1, 2))))
-    terms = [Term(A / root, B / root, c).cut(limits.max_rank) for A, B, c in zip(init.A, init.B, C.T)]
-    return nonempty(term.cut(np.count_nonzero(term.strengths > 1e-12)) for term in terms[: limits.max_terms])

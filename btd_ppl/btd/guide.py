@@ -31,10 +31,10 @@ def gamma_sites(
     """The shape and rate of each Gamma factor. Of the noise's, only those among `sites`, if that is given."""
     shape = q.beta_shape(count, priors)
     return {
-        "beta": (shape, shape / q.beta),
+        **({} if q.noise.beta else {"beta": (shape, shape / q.beta)}),
         "rho": q.zeta.scale_posterior(q.term_size, priors.mu, priors.nu),
         "delta": q.s.scale_posterior(q.column_size, priors.psi, priors.tau),
-        **{piece.site: piece.gamma() for piece in q.noise.pieces if sites is None or piece.site in sites},
+        **{piece.site: piece.gamma() for piece in q.noise.sites if sites is None or piece.site in sites},
     }
 
 
@@ -48,7 +48,7 @@ def draw_sites(
 ) -> dict[str, np.ndarray]:
     """A site as large as the data is drawn only when named."""
     if sites is None:
-        small = (piece.site for piece in q.noise.pieces if len(piece.axes) < 3)
+        small = (piece.site for piece in q.noise.sites if len(piece.axes) < 3)
         sites = ["A", "B", "C", "beta", "rho", "delta", "s", "zeta", *small]
     draws = {}
     for name, factor in zip("ABC", q.factors):

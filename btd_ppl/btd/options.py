@@ -1,11 +1,11 @@
 """The options of `fit_btd`, checked against the data and each other."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from btd_ppl.btd.factors import BY_OPTION, Families
-from btd_ppl.btd.noise import Noise
+from btd_ppl.btd.noise.request import Noise
 from btd_ppl.btd.priors import BTDPriors
 from btd_ppl.btd.terms.limits import Limits
 from btd_ppl.core import tuning
@@ -19,16 +19,14 @@ class Options:
     n_terms: Any
     max_terms: Any
     max_rank: Any
-    noise: str
+    noise: Noise
     nonnegative: bool | str
     priors: BTDPriors
     strategy: str
     max_iter: Any
     tol: float
-    named_noise: Noise | None = field(init=False)  # None leaves it to the evidence
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "named_noise", None if self.noise == "auto" else Noise.named(self.noise))
         one_of("nonnegative", self.nonnegative, tuple(BY_OPTION))
         one_of("strategy", self.strategy, ("auto", "paper"))
         positive_number("tol", self.tol)

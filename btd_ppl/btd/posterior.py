@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from btd_ppl.btd.factors.factor import Factor
-from btd_ppl.btd.noise import Noise
+from btd_ppl.btd.noise import NoiseModel
 from btd_ppl.btd.priors import BTDPriors
 from btd_ppl.observations.moments import MapMoments, Partition, partition_of
 
@@ -43,7 +43,7 @@ class Posterior:
     zeta: Relevance
     beta: float
     error: float
-    noise: Noise = Noise()  # noqa: RUF009
+    noise: NoiseModel = NoiseModel()  # noqa: RUF009
 
     def __str__(self) -> str:
         return f"{len(self.ranks)} terms, {sum(self.ranks)} columns, {self.noise.name} noise"
@@ -101,6 +101,9 @@ class Posterior:
     def beta_rate(self, priors: BTDPriors) -> float:
         """That of the best q(beta)."""
         return priors.theta + (self.error + self.zeta.mean @ self.prior_energy) / 2
+
+    def under(self, noise: NoiseModel) -> "Posterior":
+        return replace(self, noise=noise, beta=noise.beta or self.beta)
 
     def columns(self, kept: np.ndarray) -> "Posterior":
         """The marginal of the given columns, which must be grouped by term. Emptied terms go."""

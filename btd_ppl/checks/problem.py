@@ -108,6 +108,8 @@ def _is_stock(model: Callable[..., None], stock: partial[None]) -> bool:
     """Whether `model` is the fit's own function, bare or with the same arguments bound."""
 
     def same(ours: Any, theirs: Any) -> bool:
+        if isinstance(ours, tuple) and isinstance(theirs, tuple):
+            return len(ours) == len(theirs) and all(map(same, ours, theirs))
         return np.array_equal(ours, theirs, equal_nan=isinstance(ours, np.ndarray))
 
     bound = partial(model) if callable(model) else None

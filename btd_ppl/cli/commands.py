@@ -23,7 +23,7 @@ DEMOS = "paper: its 5 dB experiment. pines: denoise Indian Pines. pta: find late
 
 @app.command()
 @taking(
-    "ranks n_terms max_terms max_rank vector_mode noise nonnegative nonnegative_c",
+    "ranks n_terms max_terms max_rank vector_mode noise sigma limits nonnegative nonnegative_c",
     "priors strategy init max_iter tol seed",
     *READING,
     *OUTPUT,
@@ -33,6 +33,7 @@ def fit(file: File, **given: Any) -> None:
     if given.pop("nonnegative_c") and not given["nonnegative"]:
         given["nonnegative"] = "C"
     given["priors"] = given["priors"] and _priors(btd_ppl.BTDPriors, given["priors"])
+    given["noise"] = _noise(given["noise"] or "auto", given.pop("sigma"), given.pop("limits"))
     _analyse(btd_ppl.BTDFit, "fit_btd", file, given | {"init": given["init"] and btd_ppl.load(given["init"])})
 
 
@@ -97,6 +98,13 @@ def _root(
     version: Annotated[bool, Option("--version", help="Print the version.", callback=_print_version)] = False,
 ) -> None:
     pass
+
+
+def _noise(model: str, sigma: str | None, limits: str | None) -> Any:
+    known = btd_ppl.read(sigma) if sigma and Path(sigma).exists() else sigma
+    return btd_ppl.Noise(
+        model, sigma=known, limits=limits and [end.strip() or None for end in limits.split(",")]
+    )
 
 
 def _priors(cls: type, settings: dict[str, float]) -> Any:

@@ -14,10 +14,11 @@ THREADED_LENGTH = 256  # products along shorter modes are too small to share bet
 FEW_SAMPLES = 32  # with fewer, one sample is a good part of the data
 SLAB_SHARE = 1 / 8  # a contraction that keeps more of a sample saves no memory
 NARROWEST_PADDING = 8  # of a rank on a device: most fits then compile each pass once
-WEIGHTED_COPIES, GAPPY_SAMPLE_COPIES = 9, 6  # of the data: BTD's peak is 6 with gaps and 12 with outliers; PTA's is 6
+WEIGHTED_COPIES, GAPPY_SAMPLE_COPIES = 9, 6  # of the data: with gaps, the peaks of BTD and of PTA are 6
+GAMMA_COPIES, LINEARISED_COPIES = 15, 35  # the peaks with levels or tails, and with weights that follow the fit
+MOST_ENTRIES = 1e12  # each pass over more takes hours
 SHORTEST_FIBRE = 4  # a shorter run of zeros is often chance
 RARE_ZEROS = 0.02  # past this share, zeros are part of the data: counts, say
-MOST_SCREENED = 1 << 24  # past it, fitting gaps costs more than a few dead fibres can
 
 # Spectra
 RESOLUTION = 1e-11  # energies are differences of sums of squares, so a smaller share of the total is rounding
@@ -83,6 +84,7 @@ NMF_COLUMN_STEPS, NMF_PASSES = 800, (10, 200)  # keeps the non-negative start ch
 WORTHWHILE = 0.5  # nats: a smaller gain is unfinished convergence
 PATIENCE = 2  # a kind of move that fails this often in a row seldom wins later
 MOVE_TRIES = 2  # proposals of each kind, likeliest first: later ones seldom win
+MOST_LOOSENED = 3  # columns: sweeps cannot sort out more that start from one vector
 NEW_TERM_EDGE = 0.9  # of the noise's best rank-one part, which power steps fall a little short of
 POWER_STEPS = (6, 1, 1, 1, 1)  # on a and b for each step on c, which starts near its answer
 PARALLEL = 0.7  # cosine: vectors further apart are never one term's
@@ -96,6 +98,8 @@ ROOMY = 1.5  # of a map's side: spaces whose ranks add up to more meet anyway
 MOST_ROUNDS, ROUND_SWEEPS = 40, 10  # weights settle in a few sweeps, and work runs out before the rounds do
 STILL_ROUGH = 0.1  # nats an entry: a round that gains more has changed the weights, so the next starts afresh
 SAME_OPTIMUM = 0.05  # nats a parameter: at the same ranks, a smaller gain is only more sweeps
+OVERGROWN = 128  # columns: a few weighted sweeps of more would use up a trial's work
+FAINT_GAIN = 0.1  # of a whitened row: noise that is magnified less does no harm
 FIRST_TERMS, FIRST_COLUMNS = 8, 32  # a rough fit may hold a typical problem whole
 
 # Noise
@@ -106,16 +110,47 @@ LARGEST_LOG_STEP = 1.0  # in a dof, whose objective is far from quadratic
 QUIETEST_LEVEL = 1e-6  # of the median variance: a constant slice would have infinite precision
 DECISIVE = 5.0  # nats by which a noise model must beat a simpler one: odds of 150 to 1
 EXACT_PRECISION = 1e8  # a fit this close leaves no noise for the evidence to judge
-PLAUSIBLY_GAUSSIAN_DOF, PLAUSIBLY_EVEN_DOF = 30, 50  # from these, the simpler model may win
 SAMPLE_ENTRIES, FEWEST_FIBRES = 200_000, 16  # of the residuals: enough to see any departure that matters
 SIGMAS, CHI_SQUARED_SKEW = 4.0, 6  # clean data should almost never pay for a second search
-SMALLEST_SPREAD = 0.12  # of the slices' log variances: less changes no answer
+SMALLEST_SPREAD = 0.06  # of the log noise levels: less changes no answer
+LOWEST_TREND = 0.2  # of the mean level: a line through a convex trend dips too low
 SMALLEST_KURTOSIS = 0.4  # nor does this, however significant a large tensor makes it
 PLAIN_SPREAD = 2.0  # between the log variances of quiet and noisy slices: a Gaussian fit would then run to its limit
 FEWEST_REGRESSORS = 6  # fewer slices cannot predict each other's signal
-MOST_ZEROS, REFUSED_ZEROS = 0.25, 0.375  # Student-t noise is not tried past the one, and collapses past the other
 LOCAL_SHARE, SHORTEST_AXIS = 0.7, 6  # of a column's energy in one entry, which on a shorter axis is chance
 HIGH_MAP_RANK = 1 / 6  # of its side: a slice's noise takes at least this many columns
+QUIET_RULE = 10  # times the weight where the signal is: up to this, quiet places cost an object little
+CLEAR_SHARE = 0.9  # of a column's energy in its mean: the weakest of real data has less
+FLOOR_LEAD = 1.5  # standard errors: a floor throws information away, so a tie goes against it
+WORST_MISS = 10  # noise sds: no one entry may decide between two fits
+HELD_OUT_SHARE, FORGETTING_SWEEPS = 0.1, 10  # few enough to leave a fit much as it was; enough to undo their pull
+CROWD = 3  # columns that live in one row, which chance does not give
+FASTEST_FALL = 0.125  # of a coefficient of the variance in one step, which may overshoot to zero
+CONCENTRATIONS = (0.01, 1e7)  # from counts that are nearly all in a few entries to Poisson's
+MOST_COUNTS = 1e8  # past this, log-probabilities cancel to rounding, and soon any number looks whole
+LEAST_DISPERSION = 0.3  # variance over mean: a white fit of Poisson counts absorbs some of theirs, but not more
+LEAST_INFORMATION = 1e-9  # of an entry's: its target is its score over this
+FARTHEST_BEYOND, FARTHEST_SHORT = 8, 1e3  # sds from a limit: past them the hazard underflows, or cancels
+QUADRATURE_NODES = 5  # within 1% for log-odds of sd 2
+CURVATURE_MEMORY = 0.5  # of an entry's last information: enough to keep Newton's method from overshooting
+LONGEST_STEP = 30.0  # in log-odds: where the curvature has vanished, Newton's step has no bound
+LINK_CORNER = 1e-3  # of the data's RMS: far below what the data can tell of a rate
+
+# Ties
+GLANCE = 1000  # values, in which any pile that matters shows
+SMALLEST_PILE = 5  # equal values, and times those beside them: fewer are chance
+TIED_SHARE = 0.1  # of the entries: fewer ties cannot make a density collapse
+REFUSED_TIES = 0.375  # past this share, Student-t noise collapses on them
+NEIGHBOUR_SHARE = 0.04  # of the other entries, in the value beside the commonest: more, and both are steps of a scale
+NOISELESS = 0.1  # of the other entries' squared residuals: clipped values leave several times more
+CUT_OFF_SHARE = 0.005  # of the entries: a last step that holds more has gathered what lay beyond
+
+# Local terms
+WILD = 5.0  # noise sds, which normal noise gives once in two million entries
+MOST_WILD_PIXELS, MOST_SEEDS = 4000, 200  # looked at, and tried as a term: the wildest do the most harm
+ALIKE = 0.7  # squared cosine: pixels of one term agree at least this well wherever they are wild
+FEWEST_REPEATED = 4  # wild values in a pixel: fewer often coincide among scattered outliers
+PREDICTED = 10.0  # nats: odds that a few hundred seeds of noise do not reach
 
 # Error bars
 RESPONSE_WORK, RESPONSE_DRAWS, RESPONSE_STEPS = 3e10, (8, 48), (20, 60)  # linear response within about a second
@@ -163,7 +198,6 @@ QUIETEST_ROW = 1e-4  # of the typical noise variance: beyond real instruments, a
 PTA_ROUND_SHARE = 0.05  # of the work, for each fit before the last: it starts near its best, and then gains slowly
 VAGUE_SHARE = 1e-3  # of the squared error: the most that the default prior on the noise may add to it
 CHANCE_PADDING = 0.1  # of the fibres of zeros: if stray zeros would line up in more, they are not padding
-MOST_SAMPLE_ENTRIES = 1e12  # each pass over more takes hours
 CORE_STEPS, CORE_REDUCTION = 40, 0.01  # conjugate gradients within EM need only make progress
 NEW_CORE_STEPS, NEW_CORE_TOLERANCE = 2000, 1e-10  # a core that needs more is ill-conditioned, and is solved directly
 SHORT_MODE = 128  # up to this length a scatter matrix is cheap, however few the fibres
@@ -220,4 +254,4 @@ def row_covariance_cost(I: int, J: int, N: int) -> float:
 
 
 def piece_cost(site_shape: Sequence[int]) -> float:
-    return 2e7 + 1400 * math.prod(site_shape)
+    return 5e6 + 500 * math.prod(site_shape)

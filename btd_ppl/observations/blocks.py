@@ -60,3 +60,11 @@ def _chunks(array: Any) -> tuple[int, ...]:
     if not chunks or len(chunks) != len(array.shape):
         return (1,) * len(array.shape)
     return tuple(min(int(np.max(chunk)), size) for chunk, size in zip(chunks, array.shape))
+
+
+def sample_grid(shape: tuple[int, ...]) -> tuple[slice, slice]:
+    """Every so many rows and columns of a three-way array, whose fibres are an ample sample."""
+    I, J, K = shape
+    thinning = max(1.0, I * J / max(tuning.SAMPLE_ENTRIES // K, tuning.FEWEST_FIBRES))
+    step = max(1, min(round(math.sqrt(thinning * I / J)), int(thinning)))
+    return slice(None, None, step), slice(None, None, max(1, round(thinning / step)))

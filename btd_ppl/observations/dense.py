@@ -1,9 +1,10 @@
 """Data with every entry present. Weights that are constant in each slice never touch the tensor."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -43,7 +44,11 @@ class Dense(Observations):
     def energy(self) -> float:  # type: ignore[override]
         return float((self.slice_energy * self.slice_weights).sum())
 
-    def weighted(self, weights: Any) -> Self:
+    def counts_along(self, axes: tuple[int, ...]) -> np.ndarray:
+        """Of the entries seen, at each index of these axes."""
+        return self.counts[axes[0]]
+
+    def weighted(self, weights: np.ndarray) -> Self:
         """With each slice's weight multiplied by these."""
         return replace(self, slice_weights=self.slice_weights * weights)
 
@@ -65,9 +70,9 @@ class Dense(Observations):
         w = self.slice_weights[:, None]
         return Equations(maps.gram * w[:, None], self.tensor.contract(maps.mean) * w)
 
-    def completed(self, maps: np.ndarray, vectors: np.ndarray) -> "Dense":
+    def completed(self, maps: np.ndarray, vectors: np.ndarray) -> "Whitened":
         """Given a fit, every entry of a tensor with the same signal, whose noise is nearly white in each slice."""
-        return self
+        return Whitened(self, *(np.ones((size, 1)) for size in self.shape[:2]))
 
     def explained(self, maps: np.ndarray, vectors: np.ndarray) -> float:
         """The share of the sum of squares that a fit explains, without the slices' weights."""
@@ -75,6 +80,38 @@ class Dense(Observations):
         gain = 2 * np.vdot(self.tensor.contract(maps), vectors) - fitted.sum()
         return float(gain.real / self.slice_energy.sum())
 
-    def grid(self, steps: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
-        """The fibres of every so many rows and columns, and their weights, without the slices'."""
-        return (values := self.tensor.grid(steps)), np.ones(values.shape)
+    def fingerprint(self) -> np.ndarray:
+        """Each slice's RMS, which a changed value moves, and a sum that a changed sign or order does."""
+        sample = self.tensor.sample
+        for size in sample.shape[::-1]:
+            sample = sample @ (np.sin(np.arange(1, size + 1)) / size**0.5)
+        return np.append(np.sqrt(self.slice_energy / np.maximum(self.counts[2], 1)), sample)
+
+    def extremes(self) -> tuple[float, float]:
+        """The least and the greatest value seen."""
+        store, scale = self.tensor.store, self.tensor.scale
+        ends = np.array([ends for _, ends in store.each(_extremes, "->", axis=store.cheapest_axis())]) / scale
+        return float(ends.min()), float(ends.max())
+
+    def count_where(self, test: Callable[[Any], Any]) -> int:
+        """How many of the values seen pass a test."""
+        store, scale = self.tensor.store, self.tensor.scale
+        return int(
+            store.total(lambda block: [test(block / scale).sum()], "->", axis=store.cheapest_axis())[0]
+        )
+
+    def sample(self) -> tuple[np.ndarray, np.ndarray | None]:
+        """The fibres of the `sample_grid`, and any weights that they have beside the slices'."""
+        return self.tensor.sample, None
+
+
+class Whitened(NamedTuple):
+    """Data whose rows and columns were multiplied by these gains, as the rows of A and B are to be."""
+
+    data: Dense
+    row_gains: np.ndarray
+    column_gains: np.ndarray
+
+
+def _extremes(block: Any) -> list[Any]:
+    return [block.min(), block.max()]

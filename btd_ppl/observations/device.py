@@ -1,7 +1,7 @@
 """The store of a `jax.Array`, which stays on its devices. Import this only for such an array."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import zip_longest
@@ -29,7 +29,7 @@ class DeviceStore(Store):
         """The same shards, on a mesh whose collectives the compiler chooses, as contractions over them need."""
         if isinstance(sharding := array.sharding, NamedSharding):
             auto = NamedSharding(Mesh(sharding.mesh.devices, sharding.mesh.axis_names), sharding.spec)
-            with jax.enable_x64(True):
+            with _own_settings():
                 shards = [shard.data for shard in array.addressable_shards]
                 array = jax.make_array_from_single_device_arrays(array.shape, auto, shards)
         return cls(array, order)
@@ -43,7 +43,7 @@ class DeviceStore(Store):
         return self.shape[0] < self.devices
 
     def selected(self, rows: Sequence[np.ndarray]) -> Self:
-        with jax.enable_x64(True):
+        with _own_settings():
             return replace(self, array=self.array[:, *np.ix_(*rows)])
 
     def cached(self, most: int) -> Self:
@@ -72,21 +72,21 @@ class DeviceStore(Store):
         return replace(self, grouped_along=axis)
 
     def produce(self, kernel: Callable[..., Any], signature: str, *operands: Any) -> Any:
-        with jax.enable_x64(True):
+        with _own_settings():
             return _compiled(kernel, self.array.sharding)(*_padded(operands, signature)[0])
 
     def load(self) -> Any:
         return self._run(_sliced, None, [], {"index": ()})[0]
 
     def double_precision(self) -> AbstractContextManager[Any]:
-        return jax.enable_x64(True)
+        return _own_settings()
 
     def _run(self, kernel: Kernel, result_sharding: Any, operands: list[Any], static: dict[str, Any]) -> Any:
         grouping = None
         if self.grouped_along is not None and (everywhere := self._sharding(PartitionSpec())):
             grouping = self._sharding(PartitionSpec(*[None] * self.grouped_along, everywhere.mesh.axis_names))
         program = _on_standardised(kernel, self.order, grouping, tuple(static.items()))
-        with jax.enable_x64(True):
+        with _own_settings():
             return _compiled(program, result_sharding)(
                 self.array, self.mean, self.scale, self.dead, *operands
             )
@@ -94,6 +94,13 @@ class DeviceStore(Store):
     def _sharding(self, spec: PartitionSpec) -> NamedSharding | None:
         sharding = self.array.sharding
         return NamedSharding(sharding.mesh, spec) if isinstance(sharding, NamedSharding) else None
+
+
+@contextmanager
+def _own_settings() -> Iterator[None]:
+    """Double precision, and no mesh but the array's own."""
+    with jax.enable_x64(True), jax.set_mesh(Mesh(np.empty((), object), ())):
+        yield
 
 
 def _padded(operands: Sequence[Any], signature: str) -> tuple[list[Any], dict[str, int]]:

@@ -124,3 +124,9 @@ def vector_pairs(C: Moments, partition: Partition, *, folded: bool = False) -> n
     """
     r, s = partition.pairs
     return C.second_moments()[:, r, s] * np.where(folded & (r != s), 2, 1)
+
+
+def pixel_contrast(maps: np.ndarray, vector_gram: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Each pixel's sum of squares about the weighted mean of all, which is the background."""
+    maps = maps - np.tensordot(maps, weights / weights.sum(), 2)[:, None, None]
+    return (maps.conj() * np.tensordot(vector_gram, maps, 1)).sum(0).real.clip(0) * (weights > 0)

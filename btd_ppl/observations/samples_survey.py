@@ -19,12 +19,8 @@ Rows = tuple[np.ndarray, ...]
 
 
 def require_readable(store: Store) -> None:
-    """Refuse at once what could never be fitted, such as a file that declares a vast array and holds none of it."""
-    if store.size > tuning.MOST_SAMPLE_ENTRIES:
-        raise ValueError(
-            f"samples of shape {store.shape} have {store.size:.3g} entries, and PTA reads each several times; "
-            f"the limit is {tuning.MOST_SAMPLE_ENTRIES:.0e}, so fit a subset of the samples"
-        )
+    """With room for their mean."""
+    store.require_readable()
     if store.shape[0] > 1:
         n_bytes = 24 * math.prod(store.shape[1:])
         require_memory(n_bytes, f"the mean of samples of shape {store.shape[1:]}", "crop or bin them")

@@ -9,7 +9,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from itertools import zip_longest
 from typing import Any, ClassVar, Self
 
@@ -17,7 +17,7 @@ import numpy as np
 
 from btd_ppl.core import tuning
 from btd_ppl.core.memory import require_memory
-from btd_ppl.observations.blocks import Selection, cheapest_axis, spans
+from btd_ppl.observations.blocks import Selection, cheapest_axis, sample_grid, spans
 
 Kernel = Callable[..., Sequence[Any]]
 Index = tuple[slice, ...]
@@ -63,6 +63,18 @@ class Store:
         """Whether the first axis is too short to share the data out along, so that it must be cut across, in slabs."""
         return self.shape[0] < tuning.FEW_SAMPLES and self.size > tuning.MEMORY_BLOCK * self.shape[0]
 
+    @cached_property
+    def sample(self) -> np.ndarray:
+        return self.part(sample_grid(self.shape))
+
+    def require_readable(self) -> None:
+        """Refuse at once what could never be fitted, such as a file that declares a vast array and holds none of it."""
+        if self.size > tuning.MOST_ENTRIES:
+            raise ValueError(
+                f"data of shape {self.array.shape} has {self.size:.3g} entries, and a fit reads each several times; "
+                f"the limit is {tuning.MOST_ENTRIES:.0e}, so fit a part of it"
+            )
+
     def holding(self, array: Any) -> Self:
         """A store of an array that was computed from this one's, and so lives where it does."""
         return type(self)(array, tuple(range(array.ndim)))
@@ -80,8 +92,8 @@ class Store:
         """Y[index] on the host. It may be a view: do not write to it."""
         picks = dict(zip(self.order, index))
         raw = self.array[tuple(picks.get(axis, slice(None)) for axis in range(len(self.order)))]
-        mean = None if self.mean is None else _cut(self.mean, index)
-        dead = [_cut(mask, index) for mask in self.dead]
+        mean = None if self.mean is None else cut(self.mean, index)
+        dead = [cut(mask, index) for mask in self.dead]
         return standardised(np.asarray(raw, self.dtype).transpose(self.order), mean, self.scale, dead)
 
     def blocks(self, axis: int = 0) -> Iterator[tuple[slice, np.ndarray]]:
@@ -98,8 +110,8 @@ class Store:
         """The kernel's results for each block along an axis. `static` are further, hashable arguments of it."""
         for span, block in self.blocks(axis):
             named = zip_longest(operands, parse(signature)[0], fillvalue="")
-            cut = (x if x is None else x[_along(axes, axis, span)] for x, axes in named)  # type: ignore[index]
-            yield span, kernel(block, *cut, **static)
+            parts = (x if x is None else x[_along(axes, axis, span)] for x, axes in named)  # type: ignore[index]
+            yield span, kernel(block, *parts, **static)
 
     def total(
         self, kernel: Kernel, signature: str, *operands: Any, axis: int | None = 0, **static: Any
@@ -187,7 +199,8 @@ def standardised(block: Any, mean: Any, scale: Any, dead: Sequence[Any]) -> Any:
     return block
 
 
-def _cut(array: np.ndarray, index: Index) -> np.ndarray:
+def cut(array: np.ndarray, index: Index) -> np.ndarray:
+    """array[index], for one that broadcasts to the data."""
     return array[tuple(span if size > 1 else slice(None) for span, size in zip(index, array.shape))]
 
 

@@ -57,9 +57,9 @@ class Tensor:
     def slice_energy(self) -> np.ndarray:
         return self._pass(_slice_energy, "->k") / self.scale**2
 
-    def grid(self, steps: tuple[int, int]) -> np.ndarray:
-        """The fibres of every so many rows and columns."""
-        return self.store.part(tuple(slice(None, None, step) for step in steps)) / self.scale
+    @property
+    def sample(self) -> np.ndarray:
+        return self.store.sample / self.scale
 
     def outer(self, maps: np.ndarray, vectors: np.ndarray) -> Any:
         """`outer`, placed where the data is."""

@@ -25,13 +25,14 @@ def _btd(saved: Record) -> Record:
         "tag": "mean-field",
         **values(saved, "priors slice_counts"),
         "seen_shape": tuple(len(saved["estimate"][name]) for name in "ABC"),  # as its error bars had it
+        "undetected": 0.0,
         **values(q, "ranks s zeta beta"),
         **{name: q[name] | {"tag": "gaussian" if "cov" in q[name] else "nonnegative"} for name in "ABC"},
         "noise": tuple(noise),
     }
     # Which gaps were dead fibres was not saved, and None leaves that to be read from the data.
     whole = counts.sum() == math.prod(axis["size"] for axis in saved["labels"]["axes"])
-    return {"posterior": posterior, "dead": () if whole else None}
+    return {"posterior": posterior, "dead": () if whole else None, "fingerprint": None, "asked": ""}
 
 
 def _pta(saved: Record) -> Record:

@@ -4,7 +4,7 @@ import jax
 import numpy as np
 import numpyro
 import pytest
-from btd_cases import CASES, INFORMATIVE, REAL, with_gaps
+from btd_cases import CASES, INFORMATIVE, LAWS, REAL, with_gaps
 from numpyro import handlers
 from numpyro.infer.util import log_density
 from scipy import stats
@@ -25,7 +25,7 @@ def log_ratios(fit, draws):
 
 
 def test_the_table_has_every_part():
-    posteriors = [fit_btd(values, **options).posterior.q for values, options in CASES.values()]
+    posteriors = [fit_btd(values, **options).posterior.q for values, options in (CASES | LAWS).values()]
     used = {type(part) for q in posteriors for part in (*q.factors, *q.noise.pieces)}
     assert used == {*FAMILIES, *PIECES}
 
@@ -38,11 +38,31 @@ def test_the_elbo_equals_numpyros_estimate(case, extra):
     values, options = CASES[case]
     fit = fit_btd(values, **options, **extra)
     with jax.enable_x64(True):
-        sites = ["A", "B", "C", "s", "zeta", "delta", "rho", "beta", *(piece.site for piece in PIECES)]
+        sites = [
+            "A",
+            "B",
+            "C",
+            "s",
+            "zeta",
+            "delta",
+            "rho",
+            "beta",
+            *(piece.site for piece in fit.posterior.q.noise.sites),
+        ]
         ratios = log_ratios(fit, fit.draw(6000, sites=sites))
     error = ratios.std() / np.sqrt(len(ratios))
     assert error < 0.15
     assert ratios.mean() == pytest.approx(fit.elbo, abs=4 * error)
+
+
+@pytest.mark.parametrize("case", LAWS)
+def test_the_elbo_of_a_linearised_law_is_within_two_nats_of_numpyros_estimate(case):
+    values, options = LAWS[case]
+    fit = fit_btd(values, **options, priors=INFORMATIVE)
+    with jax.enable_x64(True):
+        ratios = log_ratios(fit, fit.draw(2000))
+    assert fit.ranks
+    assert ratios.mean() == pytest.approx(fit.elbo, abs=2)
 
 
 @pytest.mark.parametrize("case", ["plain", "complex, everything", "nonnegative, gaps"])

@@ -4,6 +4,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import h5py
 import numpy as np
 import pytest
 import xarray as xr
@@ -12,11 +13,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from threadpoolctl import threadpool_info
 
-from btd_ppl import BTDPriors, fit_btd, match_terms, simulate_btd
+from btd_ppl import BTDPriors, Noise, fit_btd, match_terms, simulate_btd
 
 TRUTH = simulate_btd((14, 12, 10), (3, 2), 25, seed=2)
 FIT = fit_btd(TRUTH.data)
-NOISE_MODELS = ["auto", "gaussian", "slices", "student", "slices+student"]
+NOISE_MODELS = ["auto", "gaussian", "slices", "student", "slices+student", "signal+pixels"]
 
 
 def assert_same_terms(fit, other, tolerance=1e-9, factor=1.0):
@@ -96,14 +97,17 @@ def test_a_dead_fibre_is_found_beside_other_gaps():
     assert fit_btd(data).slice_counts.tolist() == [0] + [14 * 12 - 1] * 9
 
 
-def test_a_dead_fibre_is_a_gap_but_a_zero_background_is_data():
+def test_a_dead_fibre_is_left_out_and_returned_as_zeros_with_bounds_that_hold_the_signal_too():
     data = TRUTH.data.copy()
     data[3, 4] = 0
     fit = fit_btd(data)
-    assert np.abs(fit.reconstruct() - TRUTH.signal)[3, 4].max() < 2 * TRUTH.noise_std
+    low, high = (bound[3, 4] for bound in fit.interval(0.9999))
+    assert not fit.reconstruct()[3, 4].any()
+    assert (low <= np.minimum(TRUTH.signal[3, 4], 0)).all() and (
+        high >= np.maximum(TRUTH.signal[3, 4], 0)
+    ).all()
+    np.testing.assert_allclose(fit.std()[3, 4], abs(TRUTH.signal[3, 4]), atol=2 * TRUTH.noise_std)
     assert np.isnan(fit.model.keywords["data"]).sum() == data.shape[2] == data.size - fit.slice_counts.sum()
-    data[:5, :5] = 0
-    assert fit_btd(data).slice_counts.sum() == data.size
 
 
 @pytest.mark.parametrize("snr_db", [25, np.inf])
@@ -171,6 +175,22 @@ def test_exact_data_is_recovered_to_rounding(complex_valued):
     np.testing.assert_allclose(fit.reconstruct(), truth.data, atol=1e-8 * np.abs(truth.data).max())
 
 
+@pytest.mark.parametrize("change", [np.negative, np.flip, lambda data: data + (data == data.max())])
+def test_a_later_change_to_the_array_leaves_the_result_or_is_refused(change):
+    fit = fit_btd(data := TRUTH.data.copy())
+    data[...] = change(data)
+    np.testing.assert_array_equal(fit.interval(), FIT.interval())
+    for reads_data in (lambda: fit.model, lambda: fit.plot("residuals"), lambda: FIT.with_data(data).model):
+        with pytest.raises(ValueError, match="not what was fitted"):
+            reads_data()
+    assert fit.with_data(TRUTH.data.astype(np.float32)).model
+
+
+def test_a_file_that_declares_a_vast_array_is_refused_unread(tmp_path):
+    with h5py.File(tmp_path / "vast.h5", "w") as file, pytest.raises(ValueError, match=r"1e\+13 entries"):
+        fit_btd(file.create_dataset("x", (10**5, 10**5, 10**3), "f4", chunks=(10, 10, 10)))
+
+
 def test_the_input_is_left_as_it_was():
     data = with_gaps(TRUTH.data)
     before = data.copy()
@@ -201,14 +221,26 @@ def test_the_input_is_left_as_it_was():
         (TRUTH.data, {"n_terms": 3, "max_terms": 2}, "max_terms=2"),
         (TRUTH.data, {"n_terms": 500}, "cannot fit"),
         (TRUTH.data, {"vector_mode": 3}, "vector_mode must be 0 to 2"),
-        (TRUTH.data, {"noise": "poisson"}, "noise must be one of"),
+        (TRUTH.data, {"noise": "cauchy"}, "noise must be one of"),
         (TRUTH.data, {"strategy": "als"}, "strategy must be one of"),
         (TRUTH.data, {"strategy": "paper", "nonnegative": True}, "nonnegative needs strategy"),
         (TRUTH.data * 1j, {"nonnegative": True}, "nonnegative needs real"),
         (TRUTH.data, {"priors": {"psi": 1}}, "BTDPriors"),
         (TRUTH.data, {"tol": -1}, "tol must be"),
         (TRUTH.data[1:], {"init": FIT}, "init has maps of shape"),
-        (TRUTH.data * (TRUTH.data > 0), {"noise": "student"}, "exact zeros"),
+        (TRUTH.data * (TRUTH.data > 0), {"noise": "student"}, r"tied.*ties\+student"),
+        (TRUTH.data, {"noise": "poisson"}, "needs counts"),
+        (np.rint(TRUTH.data), {"noise": "negative_binomial"}, "needs counts"),
+        (np.rint(TRUTH.data), {"noise": "bernoulli"}, "two values"),
+        (TRUTH.data, {"noise": "poisson+rows"}, "cannot be combined with 'rows'"),
+        (TRUTH.data, {"noise": "sigma"}, r"Noise\(sigma="),
+        (TRUTH.data, {"noise": Noise(sigma=np.ones(14))}, r"sigma.*broadcast.*\(14,\)"),
+        (TRUTH.data, {"noise": Noise(sigma=np.arange(10))}, "sigma must be positive.*168 entries"),
+        (TRUTH.data, {"noise": Noise(sigma=0)}, "sigma must be positive"),
+        (TRUTH.data, {"noise": Noise(sigma="big")}, "sigma must be real numbers"),
+        (TRUTH.data, {"noise": Noise(limits=(1, -1))}, "low under high"),
+        (TRUTH.data, {"noise": Noise(limits=(99, None))}, "every value"),
+        (TRUTH.data * 1j, {"noise": Noise(limits=(0, 1))}, "limits need real"),
         (np.zeros((3, 3, 3)), {"n_terms": 1}, "all zeros"),
     ],
 )
@@ -275,11 +307,11 @@ def test_odd_shapes_and_options_work_unless_the_manual_rules_them_out(data, opti
     if options.get("strategy") == "paper":
         options.setdefault("max_iter", 30)
     if grounds := grounds_for_refusal(data, options):
-        with pytest.raises(ValueError, match="|".join([*grounds, "exact zeros"])):
+        with pytest.raises(ValueError, match="|".join([*grounds, "tied"])):
             fit_btd(data, **options)
         return
-    if "student" in options.get("noise", "") and np.mean(data.compressed() == 0) > 0.25:
-        options["noise"] = "auto"  # Student-t noise is refused on many zeros
+    if "student" in options.get("noise", "") and np.unique(data.compressed()).size < data.count():
+        options["noise"] = "auto"  # Student-t noise alone is refused on many ties
     fit = fit_btd(data, **options)
     assert_finite(fit)
     assert fit.reconstruct().shape == data.shape

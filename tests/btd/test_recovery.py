@@ -71,9 +71,8 @@ def test_the_fields_agree_with_each_other_and_the_data():
 def test_explained_variance_is_that_of_the_reconstruction(share, options):
     data = with_gaps(sparse_nonnegative().data, share)
     fit = fit_btd(data, **options)
-    weights = 1 if fit.weights is None else fit.weights
-    misfit = np.nansum(weights * (data - fit.reconstruct()) ** 2)
-    assert fit.explained_variance == pytest.approx(1 - misfit / np.nansum(weights * data**2))
+    misfit = np.nansum((data - fit.reconstruct()) ** 2)
+    assert fit.explained_variance == pytest.approx(1 - misfit / np.nansum(data**2))
 
 
 def test_the_papers_strategy_reaches_the_same_optimum():

@@ -17,9 +17,9 @@ from btd_ppl.btd.factors.nonnegative import NonNegativeFactor
 from btd_ppl.btd.solver import sweeps
 from btd_ppl.btd.terms import rotation, scales
 from btd_ppl.core import tuning
+from btd_ppl.observations.errors import Errors
 from btd_ppl.observations.intake import store_of
 from btd_ppl.observations.observe import observe
-from btd_ppl.observations.view import Errors
 
 
 def brute_force_errors(q, values):

@@ -22,6 +22,7 @@ MODELS = Path(__file__).parents[2] / "models"
     ("script", "name"),
     [("smooth_vectors", "smooth"), ("horseshoe", "horseshoe"), ("poisson_counts", "poisson")],
 )
+@pytest.mark.slow
 def test_each_edit_beats_the_stock_model_on_its_data(script, name):
     score = runpy.run_path(str(MODELS / f"{script}.py"))["score"]
     table = score(chains=2, draws=200, warmup=100, max_thinning=1)

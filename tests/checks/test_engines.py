@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import jax
 import numpy as np
 import pytest
+from btd_cases import LAWS
 from numpyro.infer import MCMC, NUTS, init_to_value
 
 from btd_ppl import BTDPriors, fit_btd, load, run_nuts, run_svi, simulate_btd
@@ -21,6 +22,7 @@ def against_vi(fit, tree):
     return compare_trees({"nuts": tree, "vi": fit.to_arviz()}, subject_of(fit)).table.loc["nuts"]
 
 
+@pytest.mark.slow
 def test_the_reparameterised_posterior_is_that_of_plain_nuts_under_the_same_priors():
     """Informative priors keep the centred model within plain NUTS's reach, and show that both follow them."""
     priors = BTDPriors(psi=40, tau=4, mu=40, nu=8, kappa=200, theta=40)
@@ -110,6 +112,22 @@ def test_each_observation_model_agrees_with_nuts(case):
     assert table.loc["reconstruction", "mean_gap"] < 0.3
     assert table.loc["reconstruction", "sd_ratio"] == pytest.approx(1, abs=0.2)
     np.testing.assert_allclose(tree.posterior["noise_std"].mean(OVER), fit.slice_noise_std, rtol=0.15)
+
+
+@pytest.mark.parametrize(
+    "case", [pytest.param(case, marks=[pytest.mark.slow] * (n > 0)) for n, case in enumerate(LAWS)]
+)
+def test_each_linearised_law_agrees_with_nuts(case):
+    data, options = LAWS[case]
+    fit = fit_btd(data, **options)
+    table = against_vi(fit, tree := run_nuts(fit, **SHORT))
+    assert table["r_hat"].max() < 1.1 and table["divergent"].max() < 0.02
+    assert table.loc["reconstruction", "mean_gap"] < 0.3
+    assert table.loc["reconstruction", "sd_ratio"] == pytest.approx(1, abs=0.2)
+    if not fit.nonnegative and not np.iscomplexobj(data):
+        assert (
+            np.abs((tree.posterior["reconstruction"].mean(OVER) - fit.reconstruct()) / fit.std()).mean() < 0.3
+        )
 
 
 @pytest.fixture(scope="module")

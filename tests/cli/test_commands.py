@@ -92,6 +92,13 @@ def test_options_reach_the_fit(run):
     assert "noise floor" in Path("ranks.svg").read_text()
 
 
+@pytest.mark.parametrize("sigma", ["0.1", "sd.npy"])
+def test_what_is_known_of_the_noise_reaches_the_fit(sigma, run):
+    np.save("sd.npy", np.full(block_terms().shape, 0.1))
+    found = json.loads(run(f"fit cube.npy --noise gaussian --sigma {sigma} --limits=-3, --json").out)
+    assert (found["noise"], found["noise_std"]) == ("limits+sigma", pytest.approx(0.1))
+
+
 def test_tables(run):
     samples().to_series().to_csv("long.csv")
     printed = json.loads(run("pta long.csv --index site,wavelength,day --max-ranks 2 --no-center --json").out)

@@ -10,7 +10,8 @@ from btd_ppl.core.labels import Axis, Labels
 from btd_ppl.core.text import Summary
 
 
-@pytest.mark.parametrize("name", RECIPES)
+# TensorLy gets the sum of the terms, without a link or the zeros of dead fibres.
+@pytest.mark.parametrize("name", [name for name in RECIPES if name not in ("btd-dead-fibre", "btd-binary")])
 def test_tensorly_rebuilds_the_reconstruction(name):
     result = example(name)
     kind = result.kind

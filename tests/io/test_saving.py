@@ -6,7 +6,7 @@ import h5py
 import numpy as np
 import pytest
 import xarray as xr
-from btd_cases import CASES
+from btd_cases import CASES, LAWS
 from example_results import RECIPES, example
 from hypothesis import given
 from hypothesis import strategies as st
@@ -16,7 +16,7 @@ from btd_ppl import fit_btd, load, read
 from btd_ppl.core.labels import Axis, Labels
 from btd_ppl.io import saving
 
-ONLY_FOR_SWEEPS = ("error", "bound")
+ONLY_FOR_SWEEPS = ("error", "bound", "gain", "targets", "information")
 
 
 def assert_same(left, right):
@@ -68,9 +68,9 @@ def test_data_with_swapped_axes_of_one_length_is_refused():
         fit_btd(square).with_data(square.transpose("wavelength", "day", "site"))
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", CASES | LAWS)
 def test_every_part_is_saved_whole(case, tmp_path):
-    values, options = CASES[case]
+    values, options = (CASES | LAWS)[case]
     fit = fit_btd(values, **options)
     fit.save(tmp_path / "a.nc")
     assert_same(fit, load(tmp_path / "a.nc"))

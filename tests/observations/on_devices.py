@@ -8,7 +8,7 @@ import sys
 
 import jax
 import numpy as np
-from btd_cases import with_gaps, with_spikes, with_uneven_noise
+from btd_cases import rates, with_gaps, with_spikes, with_uneven_noise
 from jax.sharding import NamedSharding, PartitionSpec
 
 from btd_ppl import fit_btd, simulate_btd
@@ -68,6 +68,12 @@ check(with_uneven_noise(truth).transpose(2, 0, 1), 0, noise="rows")
 dead = truth.data * (np.arange(480).reshape(24, 20, 1) != 77)
 assert check(dead, 1).slice_counts.tolist() == [479] * 48
 if not sys.argv[1:]:
+    rng = np.random.default_rng(0)
+    assert check(rng.poisson(rates(truth.data.shape, (1,), 1)), 0).noise == "poisson"
+    assert check(truth.data.clip(-truth.data.std() / 2), 0).noise == "limits"
+    with jax.set_mesh(mesh):
+        check(truth.data, 0)
+        check(with_gaps(truth.data), 0)
     check(with_uneven_noise(truth).transpose(2, 0, 1), 1, vector_mode=0)
     check(truth.data * (1 + 1j), 0, noise="gaussian")
     check(truth.data, 2)

@@ -48,7 +48,7 @@ def test_every_pass_matches_einsum(storage, vector_mode, dtype, strided):
         np.testing.assert_allclose(view.gram(), np.einsum("ijk,ijl->kl", Y, Y.conj()), atol=1e-10)
         np.testing.assert_allclose(view.gram_times(vectors), view.gram() @ vectors, atol=1e-9)
         np.testing.assert_allclose(view.slice_energy(), (np.abs(Y) ** 2).sum((0, 1)))
-        np.testing.assert_allclose(view.grid((2, 3)), Y[::2, ::3])
+        np.testing.assert_allclose(view.sample, Y)
         np.testing.assert_allclose(view.store.load() / 3, Y)
 
 
@@ -93,11 +93,15 @@ def test_dead_fibres_on_disk_are_gaps_and_stay_so_when_saved(kind, tmp_path, req
     fit_btd(stored(kind, np.where(dead, 0, TRUTH.data), tmp_path, request)).save(tmp_path / "fit.npz")
     fit = load(tmp_path / "fit.npz")
     np.testing.assert_array_equal(fit.slice_counts, (~dead).sum((0, 1)))
-    np.testing.assert_allclose(fit.interval(), expected.interval(), atol=0.02 * TRUTH.noise_std)
+    assert not fit.reconstruct()[dead].any()
+    bounds = (np.array(each.interval())[:, ~dead] for each in (fit, expected))
+    np.testing.assert_allclose(*bounds, atol=0.02 * TRUTH.noise_std)
 
 
 @pytest.mark.usefixtures("small_blocks")
-def test_data_on_disk_is_read_in_few_passes_of_small_blocks():
+def test_data_on_disk_is_read_in_few_passes_of_small_blocks(monkeypatch):
+    monkeypatch.setattr("btd_ppl.core.tuning.SAMPLE_ENTRIES", 1000)
+
     class Counted:
         shape, dtype, reads = TRUTH.data.shape, TRUTH.data.dtype, []
 
@@ -138,5 +142,5 @@ def test_heavy_tails_too_large_to_model_are_named_and_refused_only_if_they_becam
     assert (fit.noise, sorted(fit.ranks)) == ("gaussian", [2, 3])
     assert "student too large for memory" in fit.summary()
     data[1, 2, 3] = 1e3
-    with pytest.raises(MemoryError, match="gaps or outliers"):
+    with pytest.raises(MemoryError, match="'student' noise"):
         fit_btd(data)

@@ -65,10 +65,10 @@ def test_ranks_show_the_singular_values_over_the_floor():
 
 
 def test_residuals_point_at_a_spoiled_slice():
-    fit = example("btd")
-    spoiled = fit.data.copy()
-    spoiled[4] += 3
-    size = fit.with_data(spoiled).plot("residuals").axes[1].lines[0].get_ydata()
+    spoiled = example("btd").data.copy()
+    spoiled[4] += np.random.default_rng(0).normal(0, 0.5, spoiled[4].shape)
+    fit = fit_btd(spoiled, vector_mode="wavelength", ranks=(2, 1), noise="gaussian")
+    size = fit.plot("residuals").axes[1].lines[0].get_ydata()
     np.testing.assert_allclose(size, np.sqrt(((spoiled - fit.reconstruct()) ** 2).mean(["site", "day"])))
     assert size.argmax() == 4
 

@@ -163,7 +163,7 @@ def test_data_that_changed_after_the_fit_is_refused(missing):
 def test_a_vast_declared_array_is_refused_unread(tmp_path):
     with (
         h5py.File(tmp_path / "x.h5", "w") as file,
-        pytest.raises(ValueError, match=r"1e\+13 entries.*subset"),
+        pytest.raises(ValueError, match=r"1e\+13 entries.*a part"),
     ):
         fit_pta(file.create_dataset("x", (10**9, 100, 100), "f", chunks=(1, 100, 100)))
 

@@ -1,36 +1,48 @@
 """The noise: white, of precision beta, as changed by any number of pieces, a file for each."""
 
 import math
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import partial
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import numpy as np
 
-from btd_ppl.btd.noise.levels import ColumnLevels, RowLevels, SliceLevels
-from btd_ppl.btd.noise.piece import Piece
+from btd_ppl.btd.noise.binary import Bernoulli
+from btd_ppl.btd.noise.counts import NegativeBinomial, Poisson
+from btd_ppl.btd.noise.discrete import Discrete
+from btd_ppl.btd.noise.floor import Floor
+from btd_ppl.btd.noise.gamma import GammaWeights
+from btd_ppl.btd.noise.known import KnownSigma
+from btd_ppl.btd.noise.levels import ColumnLevels, PixelLevels, RowLevels, SliceLevels
+from btd_ppl.btd.noise.limits import Censoring
+from btd_ppl.btd.noise.piece import Likelihood, Piece
+from btd_ppl.btd.noise.signal import SignalVariance
 from btd_ppl.btd.noise.tails import NORMAL, Student, Tails
+from btd_ppl.btd.noise.ties import Ties
 from btd_ppl.observations.dense import Dense
-from btd_ppl.observations.view import Errors
+from btd_ppl.observations.errors import Errors, weighted
 from btd_ppl.observations.weighted import by_entry
 
-# In the order of their updates and names. The slices come first, as their errors are summed under the others' weights.
-PIECES: tuple[type[Piece], ...] = (SliceLevels, RowLevels, ColumnLevels, Student)
+# In the order of their updates and names: what the values mean, then their weights, those with fewest parameters first.
+READINGS: tuple[type[Piece], ...] = (Censoring, Ties, Floor)
+WEIGHTINGS: tuple[type[Piece], ...] = (
+    SignalVariance,
+    SliceLevels,
+    RowLevels,
+    ColumnLevels,
+    PixelLevels,
+    Student,
+)
+PIECES: tuple[type[Piece], ...] = (Poisson, NegativeBinomial, Bernoulli, *READINGS, KnownSigma, *WEIGHTINGS)
 
 
 @dataclass(frozen=True, eq=False)
-class Noise:
+class NoiseModel:
     pieces: tuple[Piece, ...] = ()
 
     @classmethod
-    def named(cls, name: Any) -> Self:
-        tags, known = str(name).split("+"), [kind.tag for kind in PIECES]
-        if name != "gaussian" and not all(tag in known for tag in tags):
-            choices = ", ".join(map(repr, ["auto", "gaussian", *known]))
-            raise ValueError(
-                f"noise must be one of {choices}, or a sum such as 'slices+student', got {name!r}"
-            )
-        return cls(tuple(kind.unfitted() for kind in PIECES if kind.tag in tags))
+    def of(cls, pieces: Iterable[Piece | None]) -> Self:
+        return cls(tuple(sorted(filter(None, pieces), key=lambda piece: PIECES.index(type(piece)))))
 
     @property
     def name(self) -> str:
@@ -40,37 +52,90 @@ class Noise:
     def tails(self) -> Tails:
         return next((piece for piece in self.pieces if isinstance(piece, Tails)), NORMAL)
 
+    @property
+    def law(self) -> Discrete | None:
+        return next((piece for piece in self.pieces if isinstance(piece, Discrete)), None)
+
+    @property
+    def beta(self) -> float | None:
+        """If it is known."""
+        return next((piece.beta for piece in self.pieces if piece.beta), None)
+
+    @property
+    def targets(self) -> Any:
+        """What the factors are fitted to, if that is not the data."""
+        return next((piece.targets for piece in self.pieces if piece.targets is not None), None)
+
+    @property
+    def discounts(self) -> bool:
+        return any(piece.discounts for piece in self.pieces)
+
+    @property
+    def is_by_entry(self) -> bool:
+        """Whether its weights touch the tensor, as those of slices alone need not."""
+        return any(piece.axes != (2,) for piece in self.pieces)
+
+    @property
+    def is_far_from_white(self) -> bool:
+        """Whether its weights may span decades in a way that no scaling of the axes undoes."""
+        return any(
+            len(piece.axes) > 1 and not isinstance(piece, Student | Ties | Floor) for piece in self.pieces
+        )
+
+    @property
+    def has_jitter(self) -> bool:
+        """Which the values themselves do not show."""
+        return any(isinstance(piece, Ties | Floor) for piece in self.pieces)
+
+    @property
+    def sites(self) -> list[GammaWeights]:
+        """The pieces that are sites of the model."""
+        return [piece for piece in self.pieces if isinstance(piece, GammaWeights)]
+
     def get(self, kind: type[Piece]) -> Any:
         return next((piece for piece in self.pieces if piece.tag == kind.tag), None)
 
     def having(self, kind: type[Piece], piece: Piece | None) -> Self:
         """With this piece in the place of its kind, or with none there."""
-        pieces = (piece if each is kind else self.get(each) for each in PIECES)
-        return type(self)(tuple(filter(None, pieces)))
+        return self.of([piece, *(other for other in self.pieces if other.tag != kind.tag)])
+
+    def each(self, change: Callable[[Piece], Piece | None]) -> Self:
+        return self.of(map(change, self.pieces))
 
     def view(self, data: Dense) -> Dense:
         """The data in a form that can take this noise's weights."""
-        return by_entry(data) if any(piece.axes != (2,) for piece in self.pieces) else data
+        return by_entry(data) if self.is_by_entry else data
 
     def observe(self, data: Any) -> Any:
         """The `view` as the factors see it: Gaussian observations of precision beta times a weight."""
-        for piece in self.pieces:
-            data = piece.observe(data)
-        return data
+        if self.is_by_entry:
+            *rest, last = (piece.trust for piece in self.pieces if piece.axes != (2,))
+            data = data.weighted_by_entry(weighted(last, rest), self.targets)
+        return data.weighted(levels.weights) if (levels := self.get(SliceLevels)) else data
 
     def updated(self, errors: Errors, beta: float, normalise: bool) -> tuple[Self, float]:
-        """Each piece's update in turn, and the weighted sum of the errors that they leave.
-
-        The data fix only beta times the weights. If beta's prior is vague, a mean weight of one is the best split.
-        """
-        noise, error = self, errors.total
+        """Each piece's update in turn, and the weighted sum of the errors that they leave."""
+        if not self.pieces:
+            return self, errors.total
+        noise, normalise = self, normalise and bool(self.law or not self.beta)
         for piece in self.pieces:
-            piece, error = piece.updated(errors, noise.weights_beside(piece), beta, normalise)
+            piece, errors = piece.updated(errors, noise.weights_beside(piece), beta, normalise)
             noise = noise.having(type(piece), piece)
-        return noise, error
+        if not self.is_by_entry:
+            return noise, float(errors.by_slice @ piece.weights)
+        return noise, float(weighted(errors.by_entry, noise.weights_beside(None)).sum())
 
-    def weights_beside(self, piece: Piece) -> list[Any]:
-        return [other.broadcastable(other.weights) for other in self.pieces if other.tag != piece.tag]
+    def reweighed(self, errors: Errors, beta: float) -> Self:
+        """`updated`, with what was learnt from all slices held."""
+        noise = self
+        for piece in self.pieces:
+            piece, errors = piece.reweighed(errors, noise.weights_beside(piece), beta)
+            noise = noise.having(type(piece), piece)
+        return noise
+
+    def weights_beside(self, piece: Piece | None) -> list[Any]:
+        others = (other for other in self.pieces if not piece or other.tag != piece.tag)
+        return [other.broadcastable(other.weights) for other in others]
 
     @property
     def bound(self) -> float:
@@ -88,21 +153,20 @@ class Noise:
         return math.prod(levels, start=np.ones((1, 1)))
 
     @property
-    def keywords(self) -> dict[str, float | None]:
+    def keywords(self) -> dict[str, Any]:
         """The arguments of `measured_model` that declare this noise."""
-        return {kind.keyword: piece.dof if (piece := self.get(kind)) else None for kind in PIECES}
+        arguments = {kind.keyword: piece.argument if (piece := self.get(kind)) else None for kind in PIECES}
+        return arguments | {"beta": self.beta}
 
 
-def declare_noise(signal: Any, beta: Any, dofs: dict[str, float | None], marginal: bool) -> Any:
-    """The NumPyro distribution of the data, with the sites of each piece whose keyword has a value in `dofs`."""
-    from numpyro.distributions import Normal
-
-    if unknown := set(dofs) - {kind.keyword for kind in PIECES}:
+def declare_noise(likelihood: Likelihood, arguments: dict[str, Any]) -> Likelihood:
+    """With each piece whose keyword has a value among the `arguments`."""
+    if unknown := set(arguments) - {kind.keyword for kind in PIECES}:
         raise TypeError(f"the model has no argument {min(unknown)!r}")
-    precision, law = beta, cast(Any, Normal)
-    for kind in PIECES:
-        if (dof := dofs.get(kind.keyword)) and marginal and kind.marginal:
-            law = partial(kind.marginal, dof)
-        elif dof:
-            precision = precision * kind.declare(dof, signal.shape[-3:])
-    return law(signal, precision**-0.5)
+    for kind in (
+        *(kind for kind in PIECES if kind not in READINGS),
+        *READINGS[::-1],
+    ):  # measured, then recorded
+        if arguments.get(kind.keyword) is not None:
+            likelihood = kind.declare(arguments[kind.keyword], likelihood)
+    return likelihood

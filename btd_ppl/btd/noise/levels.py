@@ -1,26 +1,25 @@
-"""A noise level for each index of one axis: the slices, or the rows or the columns of the maps."""
+"""A noise level for each slice, for each row or column of the maps, or for each pixel."""
 
-import math
 from typing import Any
 
 import numpy as np
 
-from btd_ppl.btd.noise.piece import Piece
+from btd_ppl.btd.noise.gamma import GammaWeights
 from btd_ppl.core import tuning
-from btd_ppl.observations.view import Errors
+from btd_ppl.observations.errors import Errors
 
 
-class Levels(Piece):
+class Levels(GammaWeights):
     dof_range = tuning.LEVEL_DOF_RANGE
 
     def groups(self, errors: Errors, others: Any) -> tuple[Any, Any, Any]:
-        squares, counts = self._summed(errors, others), errors.data.counts[self.axes[0]]
+        squares, counts = errors.summed(self.axes, others), errors.data.counts_along(self.axes)
         typical = np.median(squares[counts > 0] / counts[counts > 0])
         squares = np.maximum(squares, tuning.QUIETEST_LEVEL * counts * typical)
-        return squares, errors.C.parts * counts, np.ones(len(counts))
+        return squares, errors.C.parts * counts, np.ones(counts.shape)
 
     @property
-    def variance(self) -> np.ndarray:  # type: ignore[override]
+    def variance(self) -> np.ndarray:
         """Where nothing was seen, the mean of the rest."""
         variance, seen = 1 / self.weights, self.sizes > 0
         return self.broadcastable(np.where(seen, variance, variance[seen].mean()))
@@ -30,13 +29,9 @@ class Levels(Piece):
         variances, sizes = 1 / self.weights[self.sizes > 0], self.sizes[self.sizes > 0]
         return variances.sum() ** 2 / (variances**2 @ (sizes.sum() / sizes))
 
-    def describe(self, noise_std: np.ndarray) -> str:
+    def describe(self, noise_std: np.ndarray, scale: float) -> str:
         levels = np.sqrt(np.mean(noise_std**2, tuple({0, 1, 2} - {*self.axes})))
         return f"from {levels.min():.3g} to {levels.max():.3g} by {self.tag.removesuffix('s')}"
-
-    def _summed(self, errors: Errors, others: Any) -> np.ndarray:
-        weighted = errors.data.tensor.like(math.prod(others, start=errors.by_entry))
-        return weighted.project(np.ones((weighted.shape[2], 1)))[0].sum(1 - self.axes[0])
 
 
 class RowLevels(Levels):
@@ -49,6 +44,9 @@ class ColumnLevels(Levels):
 
 class SliceLevels(Levels):
     tag, site, keyword, axes = "slices", "w", "slice_dof", (2,)
+    copies = 0
 
-    def _summed(self, errors: Errors, others: Any) -> np.ndarray:
-        return errors.by_slice
+
+class PixelLevels(Levels):
+    tag, site, keyword, axes = "pixels", "w_pixel", "pixel_dof", (0, 1)
+    discounts = True

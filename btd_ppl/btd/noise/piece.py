@@ -1,124 +1,153 @@
-"""A piece of the noise: a Gamma(dof / 2, dof / 2) weight on the precision of each group of entries.
+"""What a piece of the noise must provide.
 
-For a group of m real numbers whose errors add up to e noise variances, q is Gamma((dof + m) / 2, (dof + e) / 2).
-The dof maximises the ELBO with q at that optimum.
+Whatever the noise, the factors see Gaussian observations: targets, each of precision beta times a weight.
 """
 
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from btd_ppl.btd.noise.census import Census
 from btd_ppl.core import tuning
 from btd_ppl.core.records import Record, record, values
-from btd_ppl.observations.dense import Dense
-from btd_ppl.observations.view import Errors
+from btd_ppl.observations.errors import Errors
 
 
-@dataclass(frozen=True, eq=False)
+class Likelihood(NamedTuple):
+    """The observed site, as the pieces build it up: `observed` follows law(signal, precision ** -0.5)."""
+
+    signal: Any
+    precision: Any
+    law: Callable[[Any, Any], Any]
+    observed: Any
+    marginal: bool  # whether a site for each entry is to be integrated out
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Piece(ABC):
-    """The class declares the site, and an instance is its q."""
+    """The class declares it in NumPyro, and an instance is its fit, for data of unit RMS."""
 
-    weights: Any  # their means
-    dof: float = tuning.FIRST_DOF
-    sizes: Any = 0  # m
-    bound: float = 0  # its terms of the ELBO: E[log p - log q], and the likelihood's m E[log weight] / 2
+    weights: Any = field(default_factory=lambda: np.ones((1, 1, 1)))  # on the precision
+    bound: float = 0  # what it adds to the ELBO of Gaussian noise under those weights
+    gain: float = math.inf  # the nats that would be lost without it
+    targets: Any = None  # where they are not the data
+    beta: float | None = None  # where the piece leaves no noise level to learn
 
     tag: ClassVar[str]  # in `noise=` and in saved files
-    site: ClassVar[str]
-    keyword: ClassVar[str]  # of `measured_model`, for the dof
-    axes: ClassVar[tuple[int, ...]]  # of the I x J x K data, along which the weights vary
-    dof_range: ClassVar[tuple[float, float]]
-    marginal: ClassVar[Any] = (
-        None  # the NumPyro law, by dof, location and scale, with the site integrated out
-    )
-    variance: ClassVar[Any] = 1.0  # its factor on each entry's squared noise scale
-
-    @abstractmethod
-    def groups(self, errors: Errors, others: Any) -> tuple[Any, Any, Any]:
-        """Each group's errors under the other pieces' weights, its m, and whether it has a weight at all."""
-
-    @abstractmethod
-    def efficiency(self) -> float:
-        """The information on the noise level, over what white noise would give."""
-
-    @abstractmethod
-    def describe(self, noise_std: np.ndarray) -> str:
-        """A clause for the summary, given each entry's noise level."""
+    keyword: ClassVar[str]  # of `measured_model`
+    parameters: ClassVar[str]  # the fields that are saved, beside the weights
+    axes: ClassVar[tuple[int, ...]] = (0, 1, 2)  # of the I x J x K data, which the weights have
+    copies: ClassVar[int] = tuning.LINEARISED_COPIES  # of the data, for which a fit needs room
+    discounts: ClassVar[bool] = False  # whether it could take a local term for noise
 
     @classmethod
-    def declare(cls, dof: float, shape: tuple[int, ...]) -> Any:
-        import numpyro
+    def unfitted(cls, census: Census) -> Self:
+        return cls()
 
-        prior = numpyro.distributions.Gamma(dof / 2, dof / 2).expand([shape[axis] for axis in cls.axes])
-        return cls.broadcastable(numpyro.sample(cls.site, prior.to_event()))
+    @abstractmethod
+    def updated(self, errors: Errors, others: Any, beta: float, normalise: bool) -> tuple[Self, Errors]:
+        """A better fit, given the other pieces' weights; and the errors as the later pieces are to read them.
 
-    def gamma(self) -> tuple[np.ndarray, np.ndarray]:
-        """The shape and rate of q, which in a gap is the prior."""
-        mean = np.asarray(self.weights)
-        shape = (self.dof + self.sizes * (mean > 0)) / 2
-        return shape, shape / np.where(mean > 0, mean, 1)
+        The data fix only beta times the weights. If beta's prior is vague, a mean weight of one is the best split.
+        """
 
-    def observe(self, data: Dense) -> Dense:
-        return data.weighted(self.weights if self.axes == (2,) else self.broadcastable(self.weights))
+    @property
+    @abstractmethod
+    def argument(self) -> Any:
+        """The value of its `keyword`."""
 
-    def updated(self, errors: Errors, others: Any, beta: float, normalise: bool) -> tuple[Self, float]:
-        """A q and a dof of higher ELBO, and the weighted sum of the errors under them."""
-        from scipy.special import gammaln
+    @classmethod
+    @abstractmethod
+    def declare(cls, argument: Any, likelihood: Likelihood) -> Likelihood: ...
 
-        squares, sizes, present = self.groups(errors, others)
-        xp, count, squares = squares.__array_namespace__(), float(present.sum()), beta * squares
+    @abstractmethod
+    def describe(self, noise_std: np.ndarray, scale: float) -> str:
+        """A clause for the summary, given each entry's noise level and the data's RMS."""
 
-        def collapsed(dof: float) -> float:
-            shape = (dof + sizes) / 2
-            constant = np.mean(gammaln(shape) - shape * math.log(dof / 2)) + dof / 2 * math.log(dof / 2)
-            return count * (constant - math.lgamma(dof / 2)) - float((shape * xp.log1p(squares / dof)).sum())
+    @property
+    def trust(self) -> Any:
+        """The weights that the factors see."""
+        return self.broadcastable(self.weights)
 
-        dof, bound = _newton_step(collapsed, self.dof, self.dof_range)
-        weights = present * (dof + sizes) / (dof + squares)
-        error, factor = float((weights * squares).sum()), count / float(weights.sum()) if normalise else 1.0
-        bound += error / 2 + count * ((dof + np.mean(sizes)) * math.log(factor) + dof * (1 / factor - 1)) / 2
-        weights *= factor
-        return type(self)(weights, dof, sizes, float(bound)), factor * error / beta
+    @property
+    def variance(self) -> Any:
+        """Its factor on each entry's squared noise scale."""
+        return 1 / np.asarray(self.broadcastable(self.weights))
 
-    def reweighed(self, errors: Errors, others: Any, beta: float) -> Self:
-        """The best q with the dof held."""
-        squares, sizes, present = self.groups(errors, others)
-        return replace(self, weights=present * (self.dof + sizes) / (self.dof + beta * squares), sizes=sizes)
+    @property
+    def simpler(self) -> "Piece | None":
+        """What takes its place if it gains too little."""
+        return None
+
+    def efficiency(self) -> float:
+        """The information on the noise level, over what white noise would give."""
+        variance = self.variance
+        return float(variance.mean() ** 2 / np.mean(variance**2))
+
+    def tells_noise(self, values: np.ndarray, index: tuple[slice, ...]) -> Any:
+        """Which of the data[index] leave a residual that is a draw of the noise."""
+        return True
+
+    def divided(self, factor: float) -> Self:
+        """For the data divided by this."""
+        return self
 
     def taken(self, indices: Sequence[np.ndarray]) -> Self:
         """For the data at these indices of each axis."""
-        return replace(self, weights=self.weights[np.ix_(*(indices[axis] for axis in self.axes))])
 
-    @classmethod
-    def unfitted(cls, dof: float = tuning.FIRST_DOF) -> Self:
-        return cls(np.ones((1,) * len(cls.axes)), dof)
+        def take(array: Any) -> Any:
+            rows = (indices[axis] if size > 1 else [0] for axis, size in zip(self.axes, array.shape))
+            return array[np.ix_(*rows)]
+
+        arrays = {each.name: getattr(self, each.name) for each in fields(self)}
+        shaped = (name for name, array in arrays.items() if np.ndim(array) == len(self.axes))
+        return replace(self, **{name: take(arrays[name]) for name in shaped})
+
+    def for_new_slices(self) -> Self:
+        """Without what it holds of the fitted ones."""
+        return replace(self, weights=np.ones((1,) * len(self.axes)), targets=None) if 2 in self.axes else self
+
+    def reweighed(self, errors: Errors, others: Any, beta: float) -> tuple[Self, Errors]:
+        """`updated`, with what was learnt from all slices held."""
+        return self.updated(errors, others, beta, False)
 
     @classmethod
     def broadcastable(cls, values: Any) -> Any:
         return values[tuple(slice(None) if axis in cls.axes else None for axis in range(3))]
 
     def record(self) -> Record:
-        return record(self.tag, self, "dof sizes", weights=np.asarray(self.weights))
+        return record(self.tag, self, self.parameters, weights=np.asarray(self.weights))
 
     @classmethod
     def from_record(cls, saved: Record) -> Self:
         return cls(**values(saved))
 
 
-def _newton_step(
-    objective: Callable[[float], float], dof: float, limits: tuple[float, float]
+def special(array: Any) -> Any:
+    """The special functions for an array, wherever it lives."""
+    if isinstance(array, np.ndarray):
+        import scipy.special
+
+        return scipy.special
+    import jax.scipy.special
+
+    return jax.scipy.special
+
+
+def newton_step(
+    objective: Callable[[float], float], start: float, limits: tuple[float, float]
 ) -> tuple[float, float]:
-    """One Newton step in log(dof), by finite differences, kept only if it gains."""
+    """One Newton step in the log of a parameter, by finite differences, kept only if it gains; and the objective."""
     h = 0.02
-    below, here, above = (objective(dof * math.exp(step)) for step in (-h, 0, h))
+    below, here, above = (objective(start * math.exp(step)) for step in (-h, 0, h))
     slope, bend = (above - below) / (2 * h), (2 * here - above - below) / h**2
     step = slope / max(bend, abs(slope) / tuning.LARGEST_LOG_STEP, 1e-12)
     for fraction in (1, 0.25):
-        trial = min(max(dof * math.exp(fraction * step), limits[0]), limits[1])
+        trial = min(max(start * math.exp(fraction * step), limits[0]), limits[1])
         if (value := objective(trial)) >= here:
             return trial, value
-    return dof, here
+    return start, here

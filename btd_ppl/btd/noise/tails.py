@@ -1,14 +1,15 @@
 """The law of an entry's error, in units of its level: normal, or Student-t by a weight for each entry."""
 
-import math
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from btd_ppl.btd.noise.piece import Piece
+from btd_ppl.btd.noise.gamma import GammaWeights
+from btd_ppl.btd.noise.piece import Likelihood
 from btd_ppl.core import tuning
 from btd_ppl.core.intervals import normal_width
-from btd_ppl.observations.view import Errors
+from btd_ppl.observations.errors import Errors, weighted
 
 
 class Tails:
@@ -31,21 +32,26 @@ class Tails:
 NORMAL = Tails()
 
 
-class Student(Piece, Tails):
+class Student(GammaWeights, Tails):
     """`weights` is I x J x K, and zero in the gaps. `sizes` is the real numbers in one entry."""
 
     tag, site, keyword, axes = "student", "u", "dof", (0, 1, 2)
     dof_range = tuning.TAIL_DOF_RANGE
-    robust = True
+    robust = discounts = True
+    variance = 1.0
 
-    @staticmethod
-    def marginal(dof: float, location: Any, scale: Any) -> Any:
+    @classmethod
+    def declare(cls, dof: float, likelihood: Likelihood) -> Likelihood:
         from numpyro.distributions import StudentT
 
-        return StudentT(dof, location, scale)
+        if likelihood.marginal:
+            return likelihood._replace(law=partial(StudentT, dof))
+        return super().declare(dof, likelihood)
 
     def groups(self, errors: Errors, others: Any) -> tuple[Any, Any, Any]:
-        return math.prod(others, start=errors.by_entry), errors.C.parts, errors.data.seen
+        squares = weighted(errors.by_entry, others)
+        errors.forget_moments()
+        return squares, errors.C.parts, errors.data.seen
 
     def efficiency(self) -> float:
         return tuning.TAIL_EFFICIENCY * self.dof / (self.dof + self.sizes + 2)
@@ -75,7 +81,7 @@ class Student(Piece, Tails):
         medians = np.ma.median(squares.reshape(-1, len(counts)), axis=0).filled(0)
         return medians * counts / fdtri(errors.C.parts, self.dof, 0.5), tuning.MEDIAN_EFFICIENCY
 
-    def describe(self, noise_std: np.ndarray) -> str:
+    def describe(self, noise_std: np.ndarray, scale: float) -> str:
         seen = self.weights > 0
         discounted = float((seen & (self.weights < 0.2)).sum() / seen.sum())
         return f"{self.dof:.3g} degrees of freedom, {discounted:.1%} of entries weighted under 0.2"

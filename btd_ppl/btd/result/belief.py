@@ -37,6 +37,9 @@ class Belief(Protocol):
     noise: Any  # its name
     noise_variance: Any  # each entry's squared scale, in a shape that broadcasts to the data
     tails: Any  # with the `dof` and `weights` of Student-t noise, and the `width` that holds a share of it
+    noise_information: Any  # the mean precision with which an entry measures the sum of the terms
+    law: Any  # of counts or binary data, or None
+    censoring: Any  # or None
     term_variances: Any  # of the maps, which carry each term's size, and of the unit vectors
 
     def signal_variance(self) -> np.ndarray: ...

@@ -10,6 +10,7 @@ import numpy as np
 from btd_ppl.btd.priors import BTDPriors
 from btd_ppl.btd.result.belief import Belief, NewSlices
 from btd_ppl.btd.result.conversions import dataset_variables, factorised
+from btd_ppl.btd.result.entries import Entries
 from btd_ppl.btd.result.estimate import Estimate
 from btd_ppl.btd.result.mean_field import MeanField
 from btd_ppl.btd.result.new_slices import aligned
@@ -17,7 +18,7 @@ from btd_ppl.btd.result.summary import summarise
 from btd_ppl.btd.result.unseen import Unseen
 from btd_ppl.btd.terms.pruning import floors
 from btd_ppl.core.arguments import whole_number
-from btd_ppl.core.intervals import Interval, normal_width
+from btd_ppl.core.intervals import Interval, around, normal_width
 from btd_ppl.core.labels import Labels
 from btd_ppl.core.memory import require_memory
 from btd_ppl.core.records import Record, record, restore, values
@@ -57,6 +58,8 @@ class BTDFit(Result):
     unseen: Unseen | None = None
     data: Any = None
     _dead: tuple[np.ndarray, ...] | None = ()  # the store's masks; None if they must be found again
+    _fingerprint: np.ndarray | None = None  # of the data, which the first release did not keep
+    _asked: str = ""  # what was said of the noise
 
     kind = "btd"
     pictures = ("terms", "ranks", "elbo", "residuals")
@@ -103,7 +106,7 @@ class BTDFit(Result):
 
     @property
     def explained_variance(self) -> float:
-        """1 - |data - reconstruction|^2 / |data|^2, over the entries seen, each counted by its weight."""
+        """1 - |data - reconstruction|^2 / |data|^2, over the entries seen."""
         return self.estimate.explained_variance
 
     @property
@@ -153,7 +156,7 @@ class BTDFit(Result):
         """The strength of the faintest column that can be told from noise, after the prior's shrinkage."""
         shape = self.posterior.seen_shape
         limit, share = floors(*shape[:2]), self.slice_counts.sum() / np.prod(shape, dtype=float)
-        noise = np.mean(1 / self.posterior.noise_variance) ** -0.5 * self.scale
+        noise = self.posterior.noise_information**-0.5 * self.scale
         return float(noise * limit.singular_value[-1] * limit.share[-1] / np.sqrt(share))
 
     @property
@@ -166,34 +169,35 @@ class BTDFit(Result):
         return self.stop_reason == "converged"
 
     def reconstruct(self) -> np.ndarray:
-        """The signal, gaps included: its posterior mean or, for non-negative factors, its mode."""
+        """The signal, gaps included: its posterior mean or, for non-negative factors, its mode.
+
+        For counts it is the rate, and for binary data the probability. Dead fibres and padding stay zero.
+        """
         self._require_room(1, "The reconstruction")
-        return self._in_user_order(outer(self.maps, self.C))
+        return self._in_user_units(self._entries.mean())
 
     def std(self) -> np.ndarray:
         """The posterior sd of each entry of the signal."""
         self._require_room(2, "The signal's sd")
-        variance = self._signal_variance()
-        return self._in_user_order(np.multiply(np.sqrt(variance, out=variance), self.scale, out=variance))
+        return self._in_user_units(self._entries.std())
 
     def interval(self, level: float = 0.95, *, predictive: bool = False) -> Interval:
         """Credible bounds on each entry of the signal or, if `predictive`, on a new measurement of it."""
         self._require_room(3, "An interval")
-        half = self._signal_variance()
-        half *= normal_width(level) ** 2
-        if predictive:
-            half += self.posterior.tails.width(level) ** 2 * self.posterior.noise_variance
-        np.multiply(np.sqrt(half, out=half), self.scale, out=half)
-        return _around(
-            self.reconstruct(), self._in_user_order(half), self.nonnegative is True and not predictive
+        bounds = [self._in_user_units(bound) for bound in self._entries.interval(level, predictive)]
+        # Scaling must not leave a bound of 3 just short of a count of 3.
+        return Interval(
+            *(bound.astype(np.float32).astype(float) for bound in bounds)
+            if predictive and self.posterior.law
+            else bounds
         )
 
     def term_intervals(self, level: float = 0.95) -> TermIntervals:
         """Credible bounds on each entry of `maps` and of `C`."""
         maps, vectors = (normal_width(level) * np.sqrt(each) for each in self.posterior.term_variances)
         return TermIntervals(
-            _around(self.maps, self.scale * maps, self.nonnegative is True),
-            _around(self.C, vectors, bool(self.nonnegative)),
+            around(self.maps, self.scale * maps, self.nonnegative is True),
+            around(self.C, vectors, bool(self.nonnegative)),
         )
 
     def noise_interval(self, level: float = 0.95) -> tuple[float, float]:
@@ -212,7 +216,7 @@ class BTDFit(Result):
         store = store_of(array, self.vector_mode)
         with one_blas_thread(), store.double_precision():
             store = store.holding(store.load() + 0j) if is_complex else store
-            data, scale = observe(without_dead_fibres(store), "new_slices")
+            data, scale = observe(store if self.posterior.law else without_dead_fibres(store), "new_slices")
             new = self.posterior.new_slices(data.divided(self.scale / scale))
         lengths = self._lengths.clip(1e-100)
         return replace(new, C=new.C / lengths, std=new.std / lengths)
@@ -258,9 +262,11 @@ class BTDFit(Result):
     def _part_records(self) -> Record:
         return {
             "posterior": self.posterior.record(),
-            "estimate": record("point", self.estimate, "A B C explained_variance"),
+            "estimate": record("point", self.estimate, "A B C explained_variance support"),
             "unseen": self.unseen and record("unseen pixels", self.unseen, "pixels variance"),
             "dead": self._dead,
+            "fingerprint": self._fingerprint,
+            "asked": self._asked,
         }
 
     @classmethod
@@ -270,6 +276,8 @@ class BTDFit(Result):
             "estimate": Estimate(**values(saved["estimate"])),
             "unseen": saved["unseen"] and Unseen(**values(saved["unseen"])),
             "_dead": saved["dead"],
+            "_fingerprint": saved["fingerprint"],
+            "_asked": saved["asked"],
         }
 
     @property
@@ -280,11 +288,32 @@ class BTDFit(Result):
     def _store(self) -> Store:
         """The data as it was fitted, on the host."""
         store = store_of(np.asarray(intake(self.data)[0]), self.vector_mode)
-        return without_dead_fibres(store) if self._dead is None else replace(store, dead=self._dead)
+        store = without_dead_fibres(store) if self._dead is None else replace(store, dead=self._dead)
+        data, scale = observe(store)
+        if not self._was_fitted_to(scale * data.fingerprint()):
+            raise ValueError(
+                "the data is not what was fitted, or has been changed since; refit, or attach the original by with_data"
+            )
+        return store
+
+    def _was_fitted_to(self, fingerprint: np.ndarray) -> bool:
+        """But for rounding to single precision. Where none was kept, any data passes."""
+        if (own := self._fingerprint) is None:
+            return True
+        return own.shape == fingerprint.shape and np.allclose(
+            fingerprint, own, 1e-6, 1e-6 * np.median(abs(own))
+        )
 
     @cached_property
     def _lengths(self) -> np.ndarray:
         return np.linalg.norm(self.estimate.C, axis=0)
+
+    @property
+    def _entries(self) -> Entries:
+        def total() -> np.ndarray:
+            return outer(partition_of(self.ranks).maps(self.estimate.A, self.estimate.B), self.estimate.C)
+
+        return Entries(self.posterior, total, self._signal_variance, self.estimate.support, self._dead or ())
 
     def _signal_variance(self) -> np.ndarray:
         variance = self.posterior.signal_variance()
@@ -298,16 +327,12 @@ class BTDFit(Result):
         roots = (np.sqrt(self._lengths) * np.sqrt(self.scale))[partition_of(self.ranks).term]
         return self.estimate.A * roots, self.estimate.B * roots
 
+    def _in_user_units(self, array: np.ndarray) -> np.ndarray:
+        return self._in_user_order(np.multiply(array, self.scale, out=array))
+
     def _in_user_order(self, array: np.ndarray) -> np.ndarray:
         return np.moveaxis(array, 2, self.vector_mode)
 
     def _require_room(self, copies: int, purpose: str) -> None:
         size = copies * self.estimate.C.itemsize * float(np.prod(self._shape, dtype=float))
         require_memory(size, purpose, "work with parts of fit.maps and fit.C instead")
-
-
-def _around(centre: np.ndarray, half: np.ndarray, nonnegative: bool) -> Interval:
-    if np.iscomplexobj(centre):
-        half = half * ((1 + 1j) / np.sqrt(2))  # each part has half the variance
-    low = centre - half
-    return Interval(np.maximum(low, 0, out=low) if nonnegative else low, np.add(centre, half, out=half))

@@ -10,13 +10,16 @@ import numpy as np
 
 from btd_ppl.btd.factors import BY_OPTION, FAMILIES
 from btd_ppl.btd.guide import btd_guide, draw_sites
-from btd_ppl.btd.noise import PIECES, Noise
+from btd_ppl.btd.noise import PIECES, NoiseModel
+from btd_ppl.btd.noise.discrete import Discrete
+from btd_ppl.btd.noise.limits import Censoring
 from btd_ppl.btd.noise.tails import Tails
 from btd_ppl.btd.posterior import Posterior, Relevance
 from btd_ppl.btd.priors import BTDPriors
 from btd_ppl.btd.result.belief import Belief, NewSlices
 from btd_ppl.btd.result.linear_response import linear_response_factors
 from btd_ppl.btd.result.new_slices import fit_new_slices
+from btd_ppl.btd.terms.pruning import undetected_share
 from btd_ppl.core.intervals import normal_width
 from btd_ppl.core.records import Record, record, restore, values
 from btd_ppl.core.threads import one_blas_thread
@@ -31,8 +34,16 @@ class MeanField(Belief):
     priors: BTDPriors
     slice_counts: np.ndarray
     seen_shape: tuple[int, ...]
+    undetected: float  # the share of the noise's variance that may be signal
 
     tag = "mean-field"
+
+    @classmethod
+    def of(cls, q: Posterior, priors: BTDPriors, data: Dense) -> Self:
+        shape = tuple(int(np.count_nonzero(counts)) for counts in data.counts)
+        return cls(
+            q, priors, data.counts[2], shape, undetected_share(q, shape, data.count) * bool(data.energy)
+        )
 
     @property
     def ranks(self) -> tuple[int, ...]:
@@ -52,11 +63,24 @@ class MeanField(Belief):
     def tails(self) -> Tails:
         return self.q.noise.tails
 
+    @property
+    def law(self) -> Discrete | None:
+        return self.q.noise.law
+
+    @property
+    def censoring(self) -> Censoring | None:
+        return self.q.noise.get(Censoring)
+
+    @property
+    def noise_information(self) -> float:
+        return self.q.beta if self.law else float(np.mean(1 / self.noise_variance))
+
     @cached_property
     def noise_variance(self) -> np.ndarray:
         """1 / beta is a little high, as mean-field pays for rotations and scales as if they could fit noise."""
         q = self.q
-        return q.parts / q.beta * (1 - self._gauge_size / self._residual_size) * q.noise.variance
+        excess = 0 if q.noise.beta else self._gauge_size / self._residual_size
+        return q.parts / q.beta * (1 - excess) * q.noise.variance
 
     def signal_variance(self) -> np.ndarray:
         """E|x|^2 - |E x|^2, times the sandwich factor."""
@@ -65,6 +89,7 @@ class MeanField(Belief):
         for row, mean in zip(variance, maps.mean.swapaxes(0, 1)):
             row -= np.abs(mean.T @ q.C.mean.T) ** 2
         variance *= q.noise.tails.sandwich_factor
+        variance += self.undetected * (1 / q.beta if self.law else self.noise_variance)
         return np.maximum(variance, 0, out=variance)
 
     @cached_property
@@ -90,14 +115,15 @@ class MeanField(Belief):
         Under Student-t noise or non-negativity, mean-field also reads part of its own spread as noise: less than
         the parameters' share of the entries, by which the lower bound is extended.
         """
-        q = self.q
+        if (q := self.q).noise.beta:
+            return 1.0, 1.0
         information = self._residual_size * math.prod(piece.efficiency() for piece in q.noise.pieces)
         spread = normal_width(level) / math.sqrt(2 * information)
         bias = (q.noise.tails.robust or q.A.nonnegative) * min(self._parameters / (q.parts * self._count), 1)
         return math.exp(-spread - bias), math.exp(spread)
 
     def describe_noise(self, scale: float) -> list[str]:
-        return [piece.describe(scale * np.sqrt(self.noise_variance)) for piece in self.q.noise.pieces]
+        return [piece.describe(scale * np.sqrt(self.noise_variance), scale) for piece in self.q.noise.pieces]
 
     def new_slices(self, data: Dense) -> NewSlices:
         return fit_new_slices(self.q, data, self.slice_counts > 0)
@@ -126,18 +152,28 @@ class MeanField(Belief):
         priors = record("gamma priors", self.priors, "psi tau mu nu kappa theta")
         noise = tuple(piece.record() for piece in q.noise.pieces)
         return record(
-            self.tag, self, "ranks slice_counts seen_shape", priors=priors, **sites, beta=q.beta, noise=noise
+            self.tag,
+            self,
+            "ranks slice_counts seen_shape undetected",
+            priors=priors,
+            **sites,
+            beta=q.beta,
+            noise=noise,
         )
 
     @classmethod
     def from_record(cls, saved: Record) -> Self:
         A, B, C = (restore(saved[name], FAMILIES) for name in "ABC")
         s, zeta = (Relevance(**values(saved[name])) for name in ("s", "zeta"))
-        noise = Noise(tuple(restore(piece, PIECES) for piece in saved["noise"]))
+        noise = NoiseModel(tuple(restore(piece, PIECES) for piece in saved["noise"]))
         q = Posterior(
             saved["ranks"], A, B, C, s, zeta, saved["beta"], math.nan, noise
         )  # only a sweep reads `error`
-        return cls(q, BTDPriors(**values(saved["priors"])), saved["slice_counts"], saved["seen_shape"])
+        return cls(
+            q,
+            BTDPriors(**values(saved["priors"])),
+            *values(saved, "slice_counts seen_shape undetected").values(),
+        )
 
     @property
     def _count(self) -> int:

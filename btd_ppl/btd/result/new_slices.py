@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from btd_ppl.btd.noise import Noise
 from btd_ppl.btd.posterior import Posterior
 from btd_ppl.btd.result.belief import NewSlices
 from btd_ppl.btd.solver.sweeps import update_vectors
@@ -39,21 +38,19 @@ def fit_new_slices(q: Posterior, data: Dense, fitted_slices: np.ndarray) -> NewS
     from scipy.special import chdtri
 
     def sweep(q: Posterior) -> Step[Posterior]:
-        errors, noise = update_vectors(q, q.noise.observe(data)), q.noise
-        for piece in varying:
-            noise = noise.having(type(piece), piece.reweighed(errors, noise.weights_beside(piece), q.beta))
-        return Step(replace(q, C=errors.C, noise=noise))
+        errors = update_vectors(q, q.noise.observe(data))
+        return Step(replace(q, C=errors.C, noise=q.noise.reweighed(errors, q.beta)))
 
     def settled(before: Posterior, q: Posterior, _: float) -> bool:
         change, size = (np.abs(x).max(initial=0) for x in (q.C.mean - before.C.mean, q.C.mean))
         return change <= tuning.NEW_SLICE_TOLERANCE * size
 
-    varying = [piece for piece in q.noise.pieces if 2 in piece.axes]
+    if (law := q.noise.law) and (wrong := data.count_where(law.is_impossible)):
+        raise ValueError(f"{wrong} values of new_slices are impossible under the fit's {law.tag!r} noise")
     levels = np.broadcast_to(1 / q.noise.precision_along(2)[:, 0], q.C.size)[fitted_slices]
     data, K, counts = q.noise.view(data), data.shape[2], data.counts[2]
     C = q.C.at(np.tile(np.abs(q.C.mean).mean(0), (K, 1)).astype(q.C.mean.dtype), K)
-    pieces = tuple(piece.unfitted(piece.dof) if piece in varying else piece for piece in q.noise.pieces)
-    start = replace(q, C=C, noise=Noise(pieces))
+    start = replace(q, C=C, noise=q.noise.each(lambda piece: piece.for_new_slices()))
     new = ascend(start, sweep, settled, Work(tuning.NEW_SLICE_SWEEPS, math.inf)).state
     errors, efficiency = new.noise.tails.slice_errors(update_vectors(new, new.noise.observe(data)))
     sizes = q.parts * np.maximum(counts, 1)

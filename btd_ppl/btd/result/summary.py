@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from btd_ppl.btd.terms.term import is_local
+from btd_ppl.btd.solver.symptoms import crowded_columns
 from btd_ppl.core.text import counted
 
 if TYPE_CHECKING:
@@ -55,8 +55,8 @@ def _cautions(fit: "BTDFit") -> list[str]:
         )
     names = [name for axis, name in enumerate(fit.labels.dims) if axis != fit.vector_mode]
     for name, piece, factor in zip(names, ("rows", "columns"), (fit.estimate.A, fit.estimate.B)):
-        peaks = np.bincount(np.abs(factor).argmax(0)[is_local(factor)], minlength=1)
-        if peaks.max() >= 3 and piece not in fit.noise:
+        peaks = np.bincount(np.abs(factor).argmax(0)[crowded_columns(factor)], minlength=1)
+        if peaks.any() and not any(piece in tried for tried in fit.noise_models):
             cautions.append(
                 f"{peaks.max()} columns live at index {peaks.argmax()} of {name}. If that is only noisier than the "
                 f'rest, pass noise="{piece}".'

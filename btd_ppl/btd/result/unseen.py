@@ -35,7 +35,7 @@ def probe_unseen(
     fills_well = fit.converged and rank * (I + J - rank) <= tuning.LOW_RANK * I * J
     if fills_well or not (rank and store.on_host and fit.slice_counts.sum() < store.size):
         return None
-    values = store.load() / fit.scale
+    values = store.load()
     seen = ~np.isnan(values).all(2)
     # A wholly unseen row already has the prior's width.
     holes = ~seen & seen.any(0) & seen.any(1, keepdims=True)
@@ -51,7 +51,7 @@ def probe_unseen(
         return None
     rms = np.sqrt((errors**2).mean(0)).filled(errors.mean()) + 1e-300
     tails = max(np.quantile((errors / rms).compressed(), tuning.SAFE_QUANTILE) / normal_width(0.95), 1)
-    return Unseen(holes, (tails * rms) ** 2)
+    return Unseen(holes, (tails * rms / fit.scale) ** 2)
 
 
 def _probes(holes: np.ndarray, seen: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -24,15 +24,19 @@ STRETCH = 3.0  # a switched-off column's log s is free for twenty units, which t
 
 
 def reparameterise(
-    start: Arrays, spread: Arrays, sites: Mapping[str, Site], term: np.ndarray
+    start: Arrays, spread: Arrays, sites: Mapping[str, Site], term: np.ndarray, beta: float = 1
 ) -> Reparameterisation:
-    """`term` says which term owns each column. A and B must be unconstrained; C may be positive, or deterministic."""
-    coordinates = _Coordinates(start, spread, sites["C"], term)
+    """`term` says which term owns each column. A and B must be unconstrained; C may be positive, or deterministic.
+
+    `beta` is read only if it is no site.
+    """
+    coordinates = _Coordinates(start, spread, sites["C"], term, beta)
     return Reparameterisation(coordinates.origin(), coordinates.to_sites)
 
 
 class _Coordinates:
-    def __init__(self, start: Arrays, spread: Arrays, C: Site, term: np.ndarray) -> None:
+    def __init__(self, start: Arrays, spread: Arrays, C: Site, term: np.ndarray, beta: float) -> None:
+        self.known_log_beta = np.log(beta)
         self.start, self.term = start, term
         self.real_C, self.log_C = "C" in start and C.real, "C" in start and not C.real
         self.parts = start["A"].ndim - 1  # complex sites have a leading axis of real and imaginary parts
@@ -46,14 +50,14 @@ class _Coordinates:
         self.C_plane = Plane(self.C0[:, self.held], np.flatnonzero(self.held))
         self.others = [name for name in start if name not in ("A", "B", "C")]
         shapes = {
-            "beta": (),
             "s": term.shape,
             "delta": term.shape,
             "zeta": self.held.shape,
             "rho": self.held.shape,
         }
-        self.has_hierarchy = all(
-            name in start and start[name].shape == shape for name, shape in shapes.items()
+        self.has_hierarchy = (
+            all(name in start and start[name].shape == shape for name, shape in shapes.items())
+            and np.shape(start.get("beta", 0)) == ()
         )
 
     def origin(self) -> Arrays:
@@ -120,14 +124,17 @@ class _Coordinates:
     def _faintness(self, z: Arrays) -> Any:
         """The log of the noise floor over the strength that the prior expects of each column."""
         I, J, K = len(self.A0), len(self.B0), len(self.C0)
-        return z["beta"] + z["s"] + 1.5 * z["zeta"][self.term] - np.log(K) / 2 - np.log(I * J) / 4
+        return self._log_beta(z) + z["s"] + 1.5 * z["zeta"][self.term] - np.log(K) / 2 - np.log(I * J) / 4
 
     def _log_sd(self, values: Arrays, name: str) -> Any:
         """The prior's, for the loose columns of a factor."""
         if not self.has_hierarchy:
             return np.zeros(self.loose[name].sum())
         relevance = values["zeta"] if name == "C" else values["s"] + values["zeta"][self.term]
-        return -(values["beta"] + relevance[self.loose[name]]) / 2
+        return -(self._log_beta(values) + relevance[self.loose[name]]) / 2
+
+    def _log_beta(self, z: Arrays) -> Any:
+        return z.get("beta", self.known_log_beta)
 
     def _join(self, x: Any) -> Any:
         return x if self.parts == 1 else x[0] + 1j * x[1]

@@ -8,6 +8,9 @@ import numpy as np
 import xarray as xr
 
 from btd_ppl.btd.noise import PIECES
+from btd_ppl.btd.noise.gamma import GammaWeights
+from btd_ppl.btd.noise.levels import PixelLevels
+from btd_ppl.btd.noise.signal import SignalVariance
 from btd_ppl.btd.sampling.alignment import FactorDraws, align
 from btd_ppl.checks.conversion import SAMPLE_DIMS, labelled_axes, units
 from btd_ppl.checks.products import lazy_product
@@ -15,8 +18,9 @@ from btd_ppl.checks.subject import Arrays, Reparameterisation, Site, Subject, To
 from btd_ppl.core.memory import require_memory
 
 BY_COLUMN = ("A", "B", "s", "delta")
-LEVELS = {piece.site: piece.axes[0] for piece in PIECES if len(piece.axes) == 1}
-SITES = (*BY_COLUMN, "C", "zeta", "rho", "beta", *LEVELS)
+NOISE_SITES = {piece.site: piece.axes for piece in PIECES if issubclass(piece, GammaWeights)}
+LEVELS = {site: axes[0] for site, axes in NOISE_SITES.items() if len(axes) == 1}
+SITES = (*BY_COLUMN, "C", "zeta", "rho", "beta", *LEVELS, PixelLevels.site)
 
 
 class BTDSubject(Subject):
@@ -41,7 +45,11 @@ class BTDSubject(Subject):
             self.coords["part"] = xr.Variable("part", ["real", "imaginary"])
 
     def simpler_fit(self) -> str | None:
-        return None if self.fit.noise == "gaussian" else 'noise="gaussian" or fewer terms'
+        return (
+            None
+            if self.fit.noise == "gaussian" or self.fit.posterior.law
+            else 'noise="gaussian" or fewer terms'
+        )
 
     def with_spare_columns(self, count: int) -> "BTDSubject":
         return BTDSubject(self.fit, count)
@@ -62,7 +70,7 @@ class BTDSubject(Subject):
         from btd_ppl.btd.sampling.reparameterisation import reparameterise
 
         if all(name in start and sites[name].real for name in "AB"):
-            return reparameterise(start, spread, sites, self.term)
+            return reparameterise(start, spread, sites, self.term, self.fit.posterior.q.beta)
         return Reparameterisation(
             start
         )  # the gauges of positive factors are straight lines in their logarithms
@@ -74,7 +82,10 @@ class BTDSubject(Subject):
             **{name: (*self.parts, *dims) for name, dims in axes.items()},
             **dict.fromkeys(("s", "delta"), ("column",)),
             **dict.fromkeys(("zeta", "rho"), ("term",)),
-            **{piece.site: tuple(self.dims[self.modes[axis]] for axis in piece.axes) for piece in PIECES},
+            **{
+                site: tuple(self.dims[self.modes[axis]] for axis in axes)
+                for site, axes in NOISE_SITES.items()
+            },
         }
 
     def revise(self, draws: Arrays, evaluate: Callable[[str, Arrays], np.ndarray | None]) -> Arrays:
@@ -106,6 +117,10 @@ class BTDSubject(Subject):
             "maps": ((*self.parts, "term", self.i, self.j), lazy_product([*part, members, A, B])),
             "singular_values": (("column",), singular_values),
         }
+        if (law := fit.posterior.law) and "signal" not in draws:
+            require_memory(24 * math.prod(fit.labels.shape + A.shape[:2]), "the signal's draws", "use fewer")
+            terms = np.einsum("...in,...jn,...kn->...ijk", A, B / fit.scale, C[..., self.term], optimize=True)
+            draws = draws | {"signal": law.declared_link(terms)}
         if "signal" in draws:
             measured["reconstruction"] = (
                 self.parts + self.dims,
@@ -160,6 +175,10 @@ class BTDSubject(Subject):
                 variance = variance * (
                     1 / draws[site] if axis == 2 else np.mean(1 / draws[site], 2, keepdims=True)
                 )
+        if (pixels := draws.get(PixelLevels.site)) is not None:
+            variance = variance * np.mean(1 / pixels, (2, 3))[..., None]
+        if signal := self.fit.posterior.q.noise.get(SignalVariance):
+            variance = variance * signal.variance.mean()
         std = self.fit.scale * np.sqrt(variance)
         return ((self.k,), std) if std.shape[2] > 1 else ((), std[..., 0])
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from btd_ppl.btd.elbo import elbo
 from btd_ppl.btd.factors import BY_OPTION, Families
-from btd_ppl.btd.noise import Noise
+from btd_ppl.btd.noise import NoiseModel
 from btd_ppl.btd.posterior import Posterior, Relevance
 from btd_ppl.btd.priors import BTDPriors
 from btd_ppl.btd.solver.sweeps import exact_sweep, vague_sweep
@@ -28,7 +28,7 @@ def seeded(
     terms: list[Term],
     data: Observations,
     variance: float,
-    noise: Noise | None = None,
+    noise: NoiseModel | None = None,
     families: Families = BY_OPTION[False],
 ) -> Posterior:
     """A posterior concentrated on the given terms and noise variance."""
@@ -36,7 +36,9 @@ def seeded(
     means = (np.column_stack([np.empty((rows[m], 0), data.dtype), *(t[m] for t in terms)]) for m in range(3))
     A, B, C = (family.at(mean, size) for family, mean, size in zip(families, means, data.shape))
     unset, ranks = Relevance(np.empty(0), np.empty(0)), tuple(term.rank for term in terms)
-    q = Posterior(ranks, A, B, C, unset, unset, A.parts / variance, variance * data.count, noise or Noise())
+    q = Posterior(
+        ranks, A, B, C, unset, unset, A.parts / variance, variance * data.count, noise or NoiseModel()
+    )
     return flat_scales(q, data.count, 0)
 
 
@@ -81,11 +83,11 @@ def momentum(earlier: Posterior, q: Posterior) -> Posterior | None:
     return replace(q, C=C) if C else None
 
 
-def allowance(data: Dense, noise: Noise) -> float:
+def allowance(data: Dense, noise: NoiseModel) -> float:
     """The operations that a search may use. They grow with the data, so that a large clean tensor never meets them."""
-    per_entry = tuning.WORK_PER_ROBUST_ENTRY if noise.tails.robust else data.work_per_entry
+    per_entry = tuning.WORK_PER_ROBUST_ENTRY if noise.is_by_entry else data.work_per_entry
     return tuning.BASE_WORK + per_entry * math.prod(data.shape)
 
 
 def _gains_little(tolerance: float, _: Posterior, q: Posterior, gain: float) -> bool:
-    return gain <= tolerance * (q.term_size.sum() + 1)
+    return abs(gain) <= tolerance * (q.term_size.sum() + 1)

@@ -4,7 +4,8 @@ import math
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,11 +34,38 @@ def search(
         vectors = small.inward(vectors_of(warm, data.depth))
         misfit = small.misfit(maps_of(warm, data.shape), vectors)
         starts.insert(
-            0, ([term._replace(c=c) for term, c in zip(warm, vectors.T)], math.sqrt(misfit / data.count))
+            0, ([term._replace(c=c) for term, c in zip(warm, vectors.T)], math.sqrt(misfit / data.count or 1))
         )
     best = StructureSearch(small, limits, rng).run(starts, budget)
     C: Any = best.state.C
     return replace(best, state=replace(best.state, C=replace(C, mean=small.outward(C.mean)))).within(budget)
+
+
+class Trials(NamedTuple):
+    """From one fit: what each kind of move proposes, and the climb from a proposal within a `budget`."""
+
+    proposals: Callable[[Move], Proposals]
+    climb: Callable[..., Climb]
+
+
+def improved(
+    best: Climb, kinds: tuple[Move, ...], budget: Work, trials_from: Callable[[Climb], Trials]
+) -> Climb:
+    """Go round the kinds of move until none changes the structure."""
+    trials, waiting, in_vain = trials_from(best), list(kinds), Counter[Move]()
+    while waiting:
+        kind, before = waiting.pop(0), best
+        for terms in () if budget.reached(best.work) else trials.proposals(kind):
+            trial = trials.climb(terms, budget=budget - best.work)
+            best = best.versus(trial, tuning.WORTHWHILE)
+            if best.state is trial.state or budget.reached(best.work):
+                break
+        in_vain[kind] += best is not before
+        trials = trials if best.state is before.state else trials_from(best)
+        if sorted(best.state.ranks) != sorted(before.state.ranks):
+            turn, in_vain[kind] = kinds.index(kind) + 1, 0
+            waiting = [each for each in kinds[turn:] + kinds[:turn] if in_vain[each] < tuning.PATIENCE]
+    return best
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,21 +90,11 @@ class StructureSearch:
         return best
 
     def _improved(self, best: Climb, kinds: tuple[Move, ...], budget: Work) -> Climb:
-        """Go round the kinds of move until none changes the structure."""
-        moves, waiting, in_vain = self._moves(best), list(kinds), Counter[Move]()
-        while waiting:
-            kind, before = waiting.pop(0), best
-            for terms in () if budget.reached(best.work) else kind(moves):
-                trial = self._climb(terms, moves.std, budget - best.work, rival=best.score)
-                best = best.versus(trial, tuning.WORTHWHILE)
-                if best.state is trial.state or budget.reached(best.work):
-                    break
-            in_vain[kind] += best is not before
-            moves = moves if best.state is before.state else self._moves(best)
-            if sorted(best.state.ranks) != sorted(before.state.ranks):
-                turn, in_vain[kind] = kinds.index(kind) + 1, 0
-                waiting = [each for each in kinds[turn:] + kinds[:turn] if in_vain[each] < tuning.PATIENCE]
-        return best
+        def trials(best: Climb) -> Trials:
+            moves = self._moves(best)
+            return Trials(lambda kind: kind(moves), partial(self._climb, std=moves.std, rival=best.score))
+
+        return improved(best, kinds, budget, trials)
 
     def _moves(self, best: Climb) -> Moves:
         return Moves(best.state, self.data, self.limits, self.rng)

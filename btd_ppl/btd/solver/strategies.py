@@ -7,13 +7,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from btd_ppl.btd.noise import Noise
+from btd_ppl.btd.noise import WEIGHTINGS, NoiseModel
+from btd_ppl.btd.noise.binary import Bernoulli
+from btd_ppl.btd.noise.census import Census
 from btd_ppl.btd.options import Options
 from btd_ppl.btd.posterior import Posterior, Relevance
 from btd_ppl.btd.solver.climbs import Climb, allowance, climb_elbo, climb_evidence, seeded
+from btd_ppl.btd.solver.fitter import Fitter
+from btd_ppl.btd.solver.nesting import Nesting
 from btd_ppl.btd.solver.noise_choice import NoiseChoice
 from btd_ppl.btd.solver.sweeps import table_one_sweep, update_maps, update_vectors_and_noise
-from btd_ppl.btd.solver.symptoms import Residuals
+from btd_ppl.btd.solver.warm import Warm
 from btd_ppl.btd.terms.constraints import nonnegative_terms, with_ranks
 from btd_ppl.btd.terms.limits import Limits
 from btd_ppl.btd.terms.scales import flat_scales
@@ -21,6 +25,7 @@ from btd_ppl.btd.terms.term import Term, terms_of
 from btd_ppl.core import tuning
 from btd_ppl.core.ascent import Stop, Work, ascend
 from btd_ppl.observations.dense import Dense
+from btd_ppl.observations.weighted import by_entry
 
 
 class Outcome(NamedTuple):
@@ -32,21 +37,23 @@ class Outcome(NamedTuple):
     rescaled: float = 1.0
 
 
-def solve(data: Dense, warm: list[Term], options: Options, rng: np.random.Generator) -> Outcome:
+def solve(data: Dense, scale: float, warm: Warm, options: Options, rng: np.random.Generator) -> Outcome:
+    """For data that was divided by `scale`."""
     if options.n_terms and not data.energy:
         raise ValueError("data is all zeros, so it has no terms; leave out ranks and n_terms")
-    if (noise := options.named_noise) and noise.tails.robust and data.energy:
-        zeros = Residuals.of(seeded([], data, 1.0), data).zero_share
-        if zeros > tuning.REFUSED_ZEROS:
-            raise ValueError(
-                f"Student-t noise cannot fit data that is {zeros:.0%} exact zeros, since it would call the rest "
-                'outliers; use noise="auto", or mark the zeros as missing with NaN'
-            )
     limits = options.limits(data.shape)
     # Rows of which nothing was seen keep their prior variance, which would pass for doubt about every column.
     seen, kept = data.cropped()
-    warm = [Term(*(factor[rows] for factor, rows in zip(term, kept))) for term in warm]
-    outcome = (_solve_paper if options.strategy == "paper" else _solve_auto)(seen, warm, options, limits, rng)
+    warm = warm.cropped(kept)
+    census = Census(seen, scale)
+    noise = options.noise.stated(census, kept) if data.energy else NoiseModel()
+    if options.nonnegative is True and (law := noise.get(Bernoulli)):
+        noise = NoiseModel((law.linear(nonnegative=True),))
+    if options.strategy == "paper":
+        outcome = _solve_paper(seen, noise, warm.terms, options, limits, rng)
+    else:
+        nesting = Nesting(Fitter(seen, limits, rng), census, noise, WEIGHTINGS * options.noise.is_open)
+        outcome = _solve_auto(nesting, warm, options)
     return outcome if seen is data else _uncropped(outcome, data, kept, options)
 
 
@@ -55,7 +62,7 @@ def _uncropped(outcome: Outcome, data: Dense, kept: list[np.ndarray], options: O
     q, data = outcome.climb.state, data.divided(outcome.rescaled)
     indices = [(rows.cumsum() - 1).clip(0) for rows in kept]
     A, B, C = (factor.at(factor.mean[rows], len(rows)) for factor, rows in zip(q.factors, indices))
-    q = replace(q, A=A, B=B, C=C, noise=Noise(tuple(piece.taken(indices) for piece in q.noise.pieces)))
+    q = replace(q, A=A, B=B, C=C, noise=q.noise.each(lambda piece: piece.taken(indices)))
     seen = q.noise.observe(data)
     q = update_vectors_and_noise(update_maps(q, seen), seen)
     left = options.budget - outcome.climb.work
@@ -64,19 +71,22 @@ def _uncropped(outcome: Outcome, data: Dense, kept: list[np.ndarray], options: O
     return outcome._replace(climb=replace(climb, stop=outcome.climb.stop), data=data)
 
 
-def _solve_auto(
-    data: Dense, warm: list[Term], options: Options, limits: Limits, rng: np.random.Generator
-) -> Outcome:
-    choice, budget = NoiseChoice(data, limits, rng), options.budget
-    found = choice.run(options.named_noise, warm, budget)
-    q, data, rescaled = on_robust_scale(found.state, found.state.noise.view(data))
-    limits = replace(limits.at_most(math.inf, data.most_columns), fixed=bool(options.n_terms))
+def _solve_auto(nesting: Nesting, warm: Warm, options: Options) -> Outcome:
+    fitter, budget = nesting.fitter, options.budget
+    choice, limits = NoiseChoice(nesting, budget, options.nonnegative is True), fitter.limits
+    found = choice.run(seeded(warm.terms, fitter.data, warm.variance, warm.noise))
+    q, data, rescaled = found.state, fitter.view(found.state.noise), 1.0
+    if warm.noise is None:  # a fit that goes on keeps its scale, and with it the meaning of its ELBO
+        q, data, rescaled = on_robust_scale(q, data)
+    limits = replace(
+        limits.at_most(math.inf, q.noise.observe(data).most_columns), fixed=bool(options.n_terms)
+    )
     most_terms = max(tuning.MOST_TERMS, (options.n_terms or options.max_terms or 0) + 1)
     if options.ranks is None and replace(limits, max_terms=most_terms).is_full(q.ranks):
         found = replace(found, stop=Stop.SIZE_LIMIT)
     share = 1 if options.nonnegative or options.n_terms else tuning.FINAL_SHARE
     left = (budget - found.work).at_most(operations=share * allowance(data, q.noise))
-    held = _constrained(q, data, options, limits, left, rng)
+    held = _constrained(q, data, options, limits, left, fitter.rng)
     last = held.then(climb_elbo(held.state, data, limits, left - held.work, options.priors, options.tol))
     stop = budget.reached(found.work + last.work) or (last if found.stop == Stop.CONVERGED else found).stop
     return Outcome(replace(found.then(last), stop=stop), data, choice.evidence, rescaled)
@@ -84,10 +94,11 @@ def _solve_auto(
 
 def on_robust_scale(q: Posterior, data: Dense) -> tuple[Posterior, Dense, float]:
     """Divided by the weighted RMS, since a wild value must not set the scale that the priors refer to."""
-    if not q.noise.tails.robust:
+    if not q.noise.tails.robust or q.noise.beta:
         return q, data, 1.0
-    rms = math.sqrt(data.weighted(q.noise.tails.weights).energy / data.count)
+    rms = math.sqrt(by_entry(data).weighted_by_entry(q.noise.tails.weights).energy / data.count)
     q = replace(q, C=q.C.scaled(np.full(len(q.ranks), 1 / rms)), error=q.error / rms**2)
+    q = replace(q, noise=q.noise.each(lambda piece: piece.divided(rms)))
     return flat_scales(q, data.count), data.divided(rms), rms
 
 
@@ -107,16 +118,22 @@ def _constrained(
 
 
 def _solve_paper(
-    data: Dense, warm: list[Term], options: Options, limits: Limits, rng: np.random.Generator
+    data: Dense,
+    noise: NoiseModel,
+    warm: list[Term],
+    options: Options,
+    limits: Limits,
+    rng: np.random.Generator,
 ) -> Outcome:
     """Table I: sweep from a random over-complete start, then keep the columns of non-negligible energy."""
-    noise = options.named_noise or Noise()
     data = noise.view(data)
     sweep = partial(table_one_sweep, data=data, priors=options.priors)
 
     def settled(*states: Posterior) -> bool:
-        before, after = (q.misfit if q.is_white(data.count) else q.error for q in states)
-        return abs(before - after) <= tuning.PAPER_TOLERANCE * options.tol * after
+        before, after = (
+            -q.noise.bound if noise.law else q.misfit if q.is_white(data.count) else q.error for q in states
+        )
+        return abs(before - after) <= tuning.PAPER_TOLERANCE * options.tol * abs(after)
 
     q = seeded(warm or _random_terms(data.shape, options, limits, rng), data, 1.0, noise)
     if not warm:

@@ -10,7 +10,8 @@ from btd_ppl.btd.terms.rotation import rotated_freely, rotated_under_scales
 from btd_ppl.btd.terms.scales import flat_scales, solved_scales, table_one_scales
 from btd_ppl.core import tuning
 from btd_ppl.core.ascent import Step
-from btd_ppl.observations.view import Errors, Observations
+from btd_ppl.observations.errors import Errors
+from btd_ppl.observations.view import Observations
 
 
 def vague_sweep(q: Posterior, data: Observations) -> Step[Posterior]:
@@ -57,10 +58,10 @@ def update_vectors(q: Posterior, seen: Observations) -> Errors:
 def update_vectors_and_noise(q: Posterior, seen: Observations, normalise: bool = False) -> Posterior:
     errors = update_vectors(q, seen)
     noise, error = q.noise.updated(errors, q.beta, normalise)
-    return replace(q, C=errors.C, noise=noise, error=error)
+    return replace(q, C=errors.C, noise=noise, error=error, beta=noise.beta or q.beta)
 
 
 def _cost(q: Posterior, data: Observations) -> float:
     cost = data.sweep_cost(len(q.ranks), sum(q.ranks))
-    cost += sum(tuning.piece_cost([data.shape[axis] for axis in piece.axes]) for piece in q.noise.pieces)
+    cost += len(q.noise.pieces) * tuning.piece_cost(data.shape if q.noise.is_by_entry else data.shape[2:])
     return cost * q.parts**2 + sum(factor.column_cost * factor.mean.shape[1] for factor in q.factors)

@@ -88,6 +88,19 @@ class Moves:
         for _, r, core, direction in sorted(options, key=lambda option: -option[0])[: tuning.MOVE_TRIES]:
             yield self._replaced([r], halves(self.terms[r], self.bases[r], core, direction))
 
+    def loosen(self) -> Proposals:
+        """Give each column of a small term its own vector, where no test on whitened data would see the need.
+
+        Its singular vectors may be even mixtures of the true columns, so their even mixtures are tried too.
+        """
+        from scipy.fft import dct
+
+        for r, (A, B, c) in enumerate(self.terms):
+            rank = A.shape[1]
+            if 1 < rank <= tuning.MOST_LOOSENED and len(self.terms) + rank - 1 <= self.limits.max_terms:
+                for turn in (np.eye(rank), dct(np.eye(rank), norm="ortho")):
+                    yield self._replaced([r], [Term(A @ t[:, None], B @ t[:, None], c) for t in turn])
+
     def extract(self) -> Proposals:
         """Give a vector of its own to a part that two terms both hold."""
         for r, s, left, right in self.shared[: tuning.MOVE_TRIES]:

@@ -76,3 +76,17 @@ def prune(q: Posterior, settled: bool) -> Posterior:
     if q.A.nonnegative:  # a half-normal keeps its mean as it dies, so judge by size
         keep = column_strengths(q) > tuning.DYING * np.sqrt(I * J)
     return q if keep.all() else q.columns(np.flatnonzero(keep))
+
+
+def undetected_share(q: Posterior, shape: tuple[int, ...], count: int) -> float:
+    """How much of what passes for noise may be signal that escaped the search, with so many entries seen.
+
+    The search sees a column once its strength passes the noise of an unfolding, and that matters as it nears the
+    strength of all the entries. Beside terms that were found, columns hide only in the gaps, and only as far as the
+    weakest one found lies near that threshold.
+    """
+    I, J, K = shape
+    threshold = (np.sqrt(I * J) + np.sqrt(K)) ** 2
+    share = count / (I * J * K)
+    likely = (1 - share) * np.exp(-column_strengths(q).min() * share / threshold) if q.ranks else 1
+    return float(likely * min(threshold / count, 1) ** 2)

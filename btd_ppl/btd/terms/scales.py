@@ -16,7 +16,7 @@ def flat_scales(q: Posterior, count: int, power: float = 1.0) -> Posterior:
 
     beta = n / error, beta zeta_r = K / E|c_r|^2 and beta zeta_r s_n = (I + J) / E[|a_n|^2 + |b_n|^2].
     """
-    beta = q.parts * count / (2 * VAGUE.theta * power + q.error)
+    beta = q.noise.beta or q.parts * count / (2 * VAGUE.theta * power + q.error)
     term_precision = q.parts * q.C.size / q.C.energy
     s = q.column_size / (q.A.energy + q.B.energy) / term_precision[q.partition.term]
     zeta = term_precision / beta
@@ -48,7 +48,7 @@ def solved_scales(q: Posterior, count: int, priors: BTDPriors, tol: float = 0) -
 
 
 def update_beta(q: Posterior, count: int, priors: BTDPriors) -> Posterior:
-    return replace(q, beta=float(q.beta_shape(count, priors) / q.beta_rate(priors)))
+    return replace(q, beta=q.noise.beta or float(q.beta_shape(count, priors) / q.beta_rate(priors)))
 
 
 def _rebalance(q: Posterior) -> Posterior:

@@ -54,6 +54,10 @@ class Term(NamedTuple):
         """From coordinates in the two bases."""
         return Term(left @ self.A, right @ self.B, self.c)
 
+    def scaled(self, rows: np.ndarray, columns: np.ndarray) -> "Term":
+        """With the map's rows and columns multiplied by these."""
+        return Term(self.A * rows, self.B * columns, self.c)
+
     def joined(self, other: "Term") -> "Term":
         """With the other's columns too, scaled to this term's vector."""
         along = np.vdot(self.c, other.c) / np.vdot(self.c, self.c)
@@ -81,3 +85,10 @@ def is_local(factor: np.ndarray) -> np.ndarray:
     """Which columns live mostly in one entry."""
     squares = np.abs(factor) ** 2
     return (squares.max(0) > tuning.LOCAL_SHARE * squares.sum(0)) & (len(factor) >= tuning.SHORTEST_AXIS)
+
+
+def smoothness(factor: np.ndarray) -> np.ndarray:
+    """The correlation of each column's neighbouring entries about its mean, from 0 to nearly 1."""
+    centred = factor - factor.mean(0)
+    products = (centred[1:].conj() * centred[:-1]).real.sum(0)
+    return np.clip(products / ((abs(centred) ** 2).sum(0) + 1e-300), 0, 0.999)
