@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from btd_ppl.core.records import Record, values
 
 
@@ -36,7 +38,12 @@ def _btd(saved: Record) -> Record:
 
 
 def _pta(saved: Record) -> Record:
+    even = {
+        "logs": tuple(np.zeros(len(rows)) for rows in saved["rows"]),
+        "spreads": (0.0,) * len(saved["rows"]),
+    }
+    added = {"levels": even, "tilts": (), "padded_axes": (), "fingerprint": None}
     if (q := saved["posterior"]) is None:
-        return {}
+        return added
     moments = {"means": q["loadings"], "covariances": q["covariances"], "energies": q["strengths"]}
-    return {"posterior": {"tag": "mean-field", **moments, "noise_variance": q["noise"]}}
+    return added | {"posterior": {"tag": "mean-field", **moments, "noise_variance": q["noise"]}}

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property, partial, reduce
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,13 +16,15 @@ from btd_ppl.core.records import Record, record, values
 from btd_ppl.core.text import Summary
 from btd_ppl.observations.samples_levels import Levels, divided
 from btd_ppl.observations.samples_padding import padding_in
-from btd_ppl.observations.samples_products import expand, row_totals
+from btd_ppl.observations.samples_products import expand
 from btd_ppl.observations.samples_survey import fingerprint
 from btd_ppl.observations.store import Store
 from btd_ppl.pta.factors import Factors, marginal
 from btd_ppl.pta.options import new_samples, real_array
 from btd_ppl.pta.priors import PTAPriors
+from btd_ppl.pta.result.conversions import dataset_variables, factorised
 from btd_ppl.pta.result.latent import Latent, infer
+from btd_ppl.pta.result.signal_variance import mean_variance, parameter_variance, unseen_rows
 from btd_ppl.pta.result.summary import summarise
 from btd_ppl.pta.result.uncertainty import Information, fibre_covariance
 from btd_ppl.pta.solver.variational import relevance
@@ -30,7 +32,6 @@ from btd_ppl.results import Result
 
 if TYPE_CHECKING:
     from btd_ppl.checks.subject import Subject
-    from btd_ppl.io.datasets import Variables
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -82,8 +83,8 @@ class PTAFit(Result):
     _forms = ("tucker",)
     _headline = "ranks noise_std explained_variance aic bic converged stop_reason"
     _saved = """ranks loadings mean noise_std explained_variance log_likelihood aic bic aic_curves bic_curves elbo trace
-        stop_reason notes strategy criterion center scale dof counts rows"""
-    _optional = ("tilts", "padded_axes", "fingerprint")  # saved too, but older files lack them
+        stop_reason notes strategy criterion center scale dof counts rows tilts padded_axes fingerprint"""
+    _variables, _factorised = dataset_variables, factorised
 
     @property
     def converged(self) -> bool:
@@ -155,7 +156,7 @@ class PTAFit(Result):
         width = normal_width(level)
         self._require_room(samples, 5, "intervals")
         latent, pick = self._infer(samples, "signal")
-        variance = latent.signal_variance + self._parameter_variance(latent.cores)
+        variance = latent.signal_variance + parameter_variance(self, latent.cores)
         half = width * self._units * np.sqrt(variance + predictive * self._factors.noise)
         signal = self._signal(latent, samples)
         return Interval((signal - half)[pick], (signal + half)[pick])
@@ -208,14 +209,14 @@ class PTAFit(Result):
             logs = rng.normal(levels.logs[d], std, (n, len(std)))
             draws[f"log_level_{d}"] = logs - logs.mean(1, keepdims=True)
         if self._has_free_mean and (sites is None or "mean" in sites):
-            std = np.sqrt(self._mean_variance()[np.ix_(*self.rows)]) * levels.entry_stds
+            std = np.sqrt(mean_variance(self)[np.ix_(*self.rows)]) * levels.entry_stds
             draws["mean"] = std * rng.standard_normal((n, *std.shape))
         return {name: value for name, value in draws.items() if sites is None or name in sites}
 
     def loadings_in(self, draws: Mapping[str, np.ndarray]) -> list[np.ndarray]:
         """Each mode's draws of W, with zeros for its constant rows. A row never seen may be like any other."""
         loadings, rng = [], np.random.default_rng(0)
-        for d, unseen in enumerate(self._unseen_rows):
+        for d, unseen in enumerate(unseen_rows(self)):
             W = all_rows(seen := draws[f"W_{d}"], self.rows[d], self.shape[d])
             mixtures = rng.normal(0, seen.shape[-2] ** -0.5, (*seen.shape[:-2], unseen.sum(), seen.shape[-2]))
             W[..., unseen, :] = mixtures @ seen
@@ -270,42 +271,15 @@ class PTAFit(Result):
         self._require_unchanged()
         return PTASubject(self)
 
-    def _variables(self, level: float) -> "Variables":
-        modes = range(1, len(self.ranks) + 1)
-        variables: Variables = {"mean": (tuple(modes), self.mean, "mean sample", True)}
-        for d, name, loadings, strengths in zip(
-            modes, self.labels.dims[1:], self.loadings, self.column_strengths
-        ):
-            variables[f"loadings_{name}"] = ((d, f"latent_{name}"), loadings, "loadings", False)
-            variables[f"strength_{name}"] = (
-                (f"latent_{name}",),
-                strengths,
-                "signal sd along the column",
-                True,
-            )
-        for d in self.levels.modes:
-            name = f"noise_std_{self.labels.dims[d + 1]}"
-            variables[name] = ((d + 1,), self.noise_std_by_mode[d], "noise level", True)
-        return variables
-
-    def _factorised(self, form: str) -> tuple[np.ndarray, list[np.ndarray]]:
-        """The fitted samples less their mean. The core holds their latent tensors."""
-        if self.data is None and any(self.ranks):
-            raise ValueError("the core needs the samples, which a saved result lacks; use load(path, data)")
-        core = self.transform() if any(self.ranks) else np.zeros((self.n_samples, *self.ranks))
-        return core, [np.eye(self.n_samples), *self.loadings]
-
     def _part_records(self) -> Record:
         posterior = (q := self.posterior) and record(
             "mean-field", q, "covariances", means=q.loadings, energies=q.strengths, noise_variance=q.noise
         )
         priors = record("gamma priors", self.priors, "column_shape column_rate noise_shape noise_rate")
-        more = {name: getattr(self, name) for name in self._optional}
         return {
             "priors": priors,
             "posterior": posterior,
             "levels": record("levels", self.levels, "logs spreads"),
-            **more,
         }
 
     @classmethod
@@ -313,17 +287,10 @@ class PTAFit(Result):
         posterior = (q := saved["posterior"]) and Factors(
             q["means"], q["energies"], q["noise_variance"], -2 * saved["elbo"], q["covariances"]
         )
-        levels = (
-            Levels(**values(saved["levels"]))
-            if "levels" in saved
-            else Levels.even([*map(len, saved["rows"])])
-        )
-        more: Record = {name: saved[name] for name in cls._optional if name in saved}
         return {
             "priors": PTAPriors(**values(saved["priors"])),
             "posterior": posterior,
-            "levels": levels,
-            **more,
+            "levels": Levels(**values(saved["levels"])),
         }
 
     @property
@@ -347,14 +314,6 @@ class PTAFit(Result):
         return self.scale * self._levels.entry_stds
 
     @property
-    def _unseen_rows(self) -> list[np.ndarray]:
-        """Which rows of each mode were set aside because no sample has them."""
-        if self.counts is None:
-            return [np.zeros(size, bool) for size in self.shape]
-        totals = zip(row_totals(self.counts), self.rows)
-        return [(total == 0) & ~np.isin(np.arange(len(total)), rows) for total, rows in totals]
-
-    @property
     def _has_gaps(self) -> bool:
         """Within `rows`."""
         return self.counts is not None and bool((self.counts[np.ix_(*self.rows)] < self.n_samples).any())
@@ -362,30 +321,6 @@ class PTAFit(Result):
     @property
     def _has_free_mean(self) -> bool:
         return self.center and self._has_gaps
-
-    def _mean_variance(self) -> np.ndarray:
-        """What the noise leaves uncertain in the mean, whitened. An entry never seen may be like any other."""
-        counts = np.asarray(self.n_samples if self.counts is None else self.counts)
-        unseen = 1 + (self.mean / self.scale).var() / self._levels.entry_stds**2
-        if not self.center:  # then the loadings tell of it, unless its row was set aside
-            return unseen * reduce(np.logical_or.outer, self._unseen_rows)
-        return np.where(counts > 0, self._factors.noise / np.maximum(counts, 1), unseen)
-
-    def _parameter_variance(self, cores: np.ndarray) -> np.ndarray:
-        """What the mean and the loadings add to the variance of each entry of the whitened signal."""
-        information, variance = self.information, np.zeros((len(cores), *self.shape))
-        inside: Any = np.ix_(*self.rows)
-        tilted = information.loading_variance(cores)
-        if self.tilts and self.counts is not None:  # the mean inherits their error from its samples
-            tilted += self.center * information.loading_variance() / np.maximum(self.counts[inside], 1)
-        variance[:, *inside] = tilted
-        for d, unseen in enumerate(self._unseen_rows):  # such a row's signal may be like any other's
-            if unseen.any():
-                squares = expand(cores, self._factors.loadings) ** 2
-                np.moveaxis(variance, d + 1, 0)[unseen] += squares.sum(d + 1) / len(self.rows[d])
-        if self._has_gaps and not any(self.ranks):
-            variance += information.undetectable_variance()
-        return variance + self._mean_variance()
 
     def _mode(self, mode: int | str) -> int:
         return Labels(self.labels.axes[1:]).position("mode", mode)

@@ -17,6 +17,7 @@ from btd_ppl.observations.samples_survey import Rows, first_values
 from btd_ppl.observations.store import Store
 from btd_ppl.pta.factors import Factors, Ranks, fibre_count
 from btd_ppl.pta.result.fit import PTAFit, all_rows
+from btd_ppl.pta.result.signal_variance import unseen_rows
 from btd_ppl.pta.solver.solution import Solution, log_units
 from btd_ppl.pta.solver.variational import noise_shape
 
@@ -102,7 +103,7 @@ def _canonical(factors: Factors, levels: Levels) -> list[np.ndarray]:
 def notes(fit: PTAFit, solution: Solution, caps: Ranks | None, variance: float | None) -> Iterator[str]:
     """`caps` is None unless the criterion chose the ranks."""
     shape, names = tuple(map(len, fit.rows)), fit.labels.dims[1:]
-    for name, varying, size, unseen in zip(names, shape, fit.shape, fit._unseen_rows):
+    for name, varying, size, unseen in zip(names, shape, fit.shape, unseen_rows(fit)):
         if constant := size - varying - int(unseen.sum()):
             yield f"{constant} of the {size} slices along {name} are constant, and were left out of the fit."
     if fit.padded_axes:
