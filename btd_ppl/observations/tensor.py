@@ -57,7 +57,7 @@ class Tensor:
     def slice_energy(self) -> np.ndarray:
         return self._pass(_slice_energy, "->k") / self.scale**2
 
-    @property
+    @cached_property
     def sample(self) -> np.ndarray:
         return self.store.sample / self.scale
 

@@ -33,7 +33,8 @@ class Residuals:
     def of(cls, q: Posterior, data: Dense) -> Self:
         (values, weights), index = data.sample(), sample_grid(data.shape)
         fitted = outer(q.partition.maps(q.A.mean[index[0]], q.B.mean[index[1]]), q.C.mean)
-        sizes, told = np.abs(values - fitted), np.ones(values.shape, bool) if weights is None else weights > 0
+        sizes, told = values - fitted, np.ones(values.shape, bool) if weights is None else weights > 0
+        sizes = np.abs(sizes, out=None if q.parts == 2 else sizes)
         for piece in q.noise.pieces:
             told &= piece.tells_noise(values, index)
         if q.noise.pieces or weights is not None:
@@ -62,7 +63,7 @@ class Residuals:
             if self.q.noise.get(kind):
                 continue
             expected = (
-                sizes.trend(np.abs(self.fitted - origin))
+                sizes.trend(np.abs(self.fitted - origin if origin else self.fitted))
                 if kind is SignalVariance
                 else sizes.means(kind.axes)
             )
@@ -88,11 +89,12 @@ class Sizes:
         centre = np.vdot(signal, self.told) / self.count
         if (product := np.vdot(signal, self.values) - centre * self.total) <= 0:
             return None
-        centred = (signal - centre) * self.told
-        slope = product / (np.vdot(centred, centred) + 1e-300)
+        slope = product / (
+            np.einsum("ijk,ijk,ijk", signal, signal, self.told) - self.count * centre**2 + 1e-300
+        )
         if not self._matter(slope * product, 1):
             return None
-        return np.maximum(self.mean + slope * centred, tuning.LOWEST_TREND * self.mean)
+        return np.maximum(self.mean + slope * (signal - centre), tuning.LOWEST_TREND * self.mean)
 
     def means(self, axes: tuple[int, ...]) -> np.ndarray | None:
         """At each index of these axes, if they differ."""

@@ -86,6 +86,8 @@ def undetected_share(q: Posterior, shape: tuple[int, ...], count: int) -> float:
     weakest one found lies near that threshold.
     """
     I, J, K = shape
+    if q.ranks and count == I * J * K:
+        return 0.0
     threshold = (np.sqrt(I * J) + np.sqrt(K)) ** 2
     share = count / (I * J * K)
     likely = (1 - share) * np.exp(-column_strengths(q).min() * share / threshold) if q.ranks else 1
