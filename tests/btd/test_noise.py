@@ -169,6 +169,11 @@ def test_a_few_counts_give_their_rate(noise):
     assert fit.reconstruct().mean() == pytest.approx(0.1, rel=0.3)
 
 
+def test_counts_beside_empty_rows_are_counts():
+    counts = np.random.default_rng(0).poisson(rates((15, 12, 10), RANKS, 3))
+    assert fit_btd(np.pad(counts, 3)).noise in ("poisson", "negative_binomial")
+
+
 def test_vast_numbers_are_no_counts():
     data = LAWS["signal"][0]
     np.testing.assert_allclose(
@@ -176,9 +181,11 @@ def test_vast_numbers_are_no_counts():
     )
 
 
-def test_ratings_keep_to_their_scale():
-    fit = fit_btd(make.ratings(np.random.default_rng(0), SHAPE, RANKS).data + 3)
-    assert [fit.reconstruct().min(), fit.reconstruct().max()] == pytest.approx([1, 5])
+@pytest.mark.parametrize("lowest", [0, 1])
+def test_ratings_keep_to_their_scale(lowest):
+    fit = fit_btd(make.ratings(np.random.default_rng(0), SHAPE, RANKS).data + lowest + 2)
+    assert [fit.reconstruct().min(), fit.reconstruct().max()] == pytest.approx([lowest, lowest + 4])
+    assert coverage(fit.data, fit.interval(predictive=True)) > 0.95
 
 
 @pytest.mark.parametrize("level", [1e3, 1e6])

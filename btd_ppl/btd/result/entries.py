@@ -51,15 +51,15 @@ class Entries:
             return Interval(self._law.link(low), self._law.link(high))
         if predictive and self.belief.censoring:
             low, high = self.belief.censoring.recordable(Interval(low, high))
+        elif self.belief.censoring and self.support != UNBOUNDED:  # the signal may go on beyond it
+            low, high = np.minimum(low, self.support[1]), np.maximum(high, self.support[0])
+        else:
+            low, high = self._clipped(low), self._clipped(high)
         for mask in self.dead:
             for part in (np.real, np.imag)[: 1 + np.iscomplexobj(low)]:
                 np.minimum(part(low), 0, out=part(low), where=mask)
                 np.maximum(part(high), 0, out=part(high), where=mask)
-        if (
-            self.belief.censoring and not predictive and self.support != UNBOUNDED
-        ):  # the signal may go on beyond it
-            return Interval(np.minimum(low, self.support[1]), np.maximum(high, self.support[0]))
-        return Interval(self._clipped(low), self._clipped(high))
+        return Interval(low, high)
 
     @property
     def _law(self) -> Discrete | None:

@@ -128,11 +128,10 @@ class Nesting:
         return noise.having(Ties, ties) if ties.jitter or len(ties.piles) else noise
 
     def _may_be_counts(self, q: Posterior) -> bool:
-        """Counts scatter at least as much as Poisson's, unless they are so few that the fit has absorbed them."""
+        """Counts scatter at least as much as Poisson's, though a fit of small ones may have absorbed that."""
         census, variance = self.census, np.mean(q.noise.variance) / q.beta
         if not (census.look_like_counts and self.fitter.has_room(NegativeBinomial)):
             return False
-        mean = census.sample.mean()
-        return (
-            mean * census.scale < 1 or variance * census.scale > tuning.LEAST_DISPERSION * mean
-        ) and census.are_counts
+        are_small = bool(census.step) and not census.pedestal
+        are_dispersed = variance * census.scale > tuning.LEAST_DISPERSION * census.sample.mean()
+        return (are_small or are_dispersed) and census.are_counts
