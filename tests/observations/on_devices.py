@@ -70,10 +70,10 @@ assert check(dead, 1).slice_counts.tolist() == [479] * 48
 if not sys.argv[1:]:
     rng = np.random.default_rng(0)
     assert check(rng.poisson(rates(truth.data.shape, (1,), 1)), 0).noise == "poisson"
-    assert check(truth.data.clip(-truth.data.std() / 2), 0).noise == "limits"
+    assert check(truth.data.clip(-truth.data.std() / 2), 0, max_terms=4).noise == "limits"
     with jax.set_mesh(mesh):
         check(truth.data, 0)
-        check(with_gaps(truth.data), 0)
+        check(with_gaps(truth.data), 0, max_terms=4)
     check(with_uneven_noise(truth).transpose(2, 0, 1), 1, vector_mode=0)
     check(truth.data * (1 + 1j), 0, noise="gaussian")
     check(truth.data, 2)
