@@ -89,7 +89,8 @@ class Bernoulli(Discrete):
         if not self.logit:
             return std
         centre, nodes = self.expected(mean, lambda: std**2), self._nodes(mean, std**2)
-        return np.sqrt(sum(weight * (self.link(odds * self.span) - centre) ** 2 for odds, weight in nodes))
+        squares = (weight * (self.link(odds * self.span) - centre) ** 2 for odds, weight in nodes)
+        return np.sqrt(sum(squares, start=np.zeros_like(std)))
 
     def predictive(self, mean: np.ndarray, variance: np.ndarray, level: float) -> Interval:
         chance, tail = (self.expected(mean, lambda: variance) - self.low) / self.span, (1 - level) / 2

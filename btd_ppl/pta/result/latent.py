@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -65,7 +66,7 @@ def _fill(
     values: np.ndarray,
     factors: Factors,
     want: str,
-    log_variances: np.ndarray,
+    log_variances: Any,
 ) -> None:
     seen = (~np.isnan(values)).astype(float)
     values = np.nan_to_num(values)
