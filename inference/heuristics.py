@@ -208,6 +208,20 @@ def pta_weak(hidden):
     return problem
 
 
+def pta_leading_of_model(seed):
+    """Whether every dimension leads, where the model's own spectrum runs down to the noise."""
+    fit = fit_pta(simulate_pta(30, (12, 12), (10, 10), 15, seed).data)
+    return fit.leading_ranks == fit.ranks
+
+
+def pta_leading_weak(seed):
+    """Whether two components lead beside one that is 80 dB higher, in noise with heavy tails."""
+    rng = np.random.default_rng(seed)
+    U, V = (np.linalg.qr(rng.standard_normal((size, 3)))[0] for size in (12, 10))
+    data = (U * rng.standard_normal((30, 1, 3)) * [3e5, 30, 30]) @ V.T + rng.standard_t(4, (30, 12, 10))
+    return fit_pta(data).leading_ranks == (3, 3)
+
+
 def pta_uneven(n, shape, ranks, ratios):
     return lambda seed: (
         fit_pta(simulate_pta(n, shape, ranks, 20, seed, noise_ratios=ratios).data).ranks == ranks
@@ -450,6 +464,10 @@ HEURISTICS = {
         (6,),
     ),
     "PTA: a prior on the levels": Heuristic({"LEAST_SPREAD": 1e3}, pta_levels, (0,)),
+    "PTA: all of a model that holds leads": Heuristic(
+        {"pta.result.principal._rejects_model": lambda *_: True}, pta_leading_of_model, (0,)
+    ),
+    "PTA: a long plateau leads": Heuristic({"LONG_PLATEAU_DB": math.inf}, pta_leading_weak, (0,)),
     "unmix: spare terms": Heuristic({"SPARE_TERMS": 0}, materials(True, odd=4), (2,)),
     "unmix: corners under even light": Heuristic(guesses(np.s_[1:]), materials(True, 0.1, 0.05), (3, 9)),
     "unmix: corners under uneven light": Heuristic(guesses(np.s_[:1]), materials(False), (9, 4)),

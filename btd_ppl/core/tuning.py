@@ -207,6 +207,9 @@ LARGEST_DENSE_CORE = 4096  # with gaps, each sample needs a square matrix of the
 LARGEST_DIRECT_CORE = 256  # above this, means alone are cheaper by conjugate gradients
 EXACT_LIKELIHOOD_WORK = 2e10  # with gaps, samples times the core's size cubed: about a second
 HIGH_RANK = 0.75  # a core with this share of a sample's entries is no reduction worth the name
+MISFIT_KURTOSIS = 0.1  # of the residuals: on data from the model, errors in the fit give less
+LOUD_NOISE_DB = -3.0  # half the variance: what outlasts it explains more than average, as in Kaiser's rule
+LONG_PLATEAU_DB = 10.0  # a tenfold range of noise variances: misfit, and a fading spectrum, change well within it
 LOG_PRIOR_PRECISION = 1.0  # bounds a log strength that the data does not inform
 MOST_INFLATION, LEAST_LENGTH = 2.5, 0.1  # bound two first-order corrections where they break down
 

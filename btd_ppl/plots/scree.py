@@ -27,7 +27,7 @@ def scree_figure(table: pd.DataFrame, size_name: str) -> Figure:
         levels.set_xlim(0.8 * table["size"].min(), 1.2 * table["size"].max())
     else:
         levels.locator_params("x", integer=True, min_n_ticks=1)
-    levels.set(xlabel=size_name, ylabel="assumed noise level (dB above the data's RMS)")
+    levels.set(xlabel=size_name, ylabel="assumed noise / data's RMS (dB)")
     shares.set(xlabel=size_name, ylabel="explained variance")
     shares.yaxis.set_major_formatter(ticker.PercentFormatter(1))
     figure.legend([mark], [f"chosen: ranks {literal(chosen['ranks'].item())}"], loc="outside lower center")

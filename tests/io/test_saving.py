@@ -22,7 +22,7 @@ ONLY_FOR_SWEEPS = ("error", "bound", "gain", "targets", "information")
 def assert_same(left, right):
     if is_dataclass(left):
         assert type(left) is type(right)
-        for name in {field.name for field in fields(left)} - {"data", *ONLY_FOR_SWEEPS}:
+        for name in {field.name for field in fields(left)} - {"data", "_saved_principal", *ONLY_FOR_SWEEPS}:
             assert_same(getattr(left, name), getattr(right, name))
     elif isinstance(left, tuple):
         assert isinstance(right, tuple)

@@ -19,11 +19,14 @@ from btd_ppl.observations.samples_padding import padding_in
 from btd_ppl.observations.samples_products import expand
 from btd_ppl.observations.samples_survey import fingerprint
 from btd_ppl.observations.store import Store
+from btd_ppl.path import FitPath
 from btd_ppl.pta.factors import Factors, marginal
 from btd_ppl.pta.options import new_samples, real_array
 from btd_ppl.pta.priors import PTAPriors
 from btd_ppl.pta.result.conversions import dataset_variables, factorised
 from btd_ppl.pta.result.latent import Latent, infer
+from btd_ppl.pta.result.leading import rank_path
+from btd_ppl.pta.result.principal import Principal, principal
 from btd_ppl.pta.result.signal_variance import mean_variance, parameter_variance, unseen_rows
 from btd_ppl.pta.result.summary import summarise
 from btd_ppl.pta.result.uncertainty import Information, fibre_covariance
@@ -76,6 +79,7 @@ class PTAFit(Result):
     fingerprint: tuple[float, float] | None = (
         None  # of data that was in memory, where its owner can change it
     )
+    _saved_principal: Principal | None = None  # stands in for the data, in a loaded result
 
     kind = "pta"
     pictures = ("loadings", "criteria", "residuals")
@@ -122,6 +126,16 @@ class PTAFit(Result):
         return tuple(
             self.scale * np.sqrt(marginal(G, d) * rank / max(G.size, 1)) for d, rank in enumerate(self.ranks)
         )
+
+    @property
+    def leading_ranks(self) -> tuple[int, ...]:
+        """The dimensions that matter: `ranks` if the model describes the data, else those that outlast more noise."""
+        path = self.path()
+        return path.plateaus[path.chosen].ranks
+
+    def path(self) -> "FitPath[PTAFit]":
+        """The best ranks at each level of detail, up to `ranks`. `path[i]` fits those of row i."""
+        return rank_path(self, self._principal)
 
     def transform(self, samples: Any = None, *, return_std: bool = False) -> Any:
         """The posterior mean of each sample's core, and with `return_std` its sd. Gaps are integrated out."""
@@ -280,6 +294,9 @@ class PTAFit(Result):
             "priors": priors,
             "posterior": posterior,
             "levels": record("levels", self.levels, "logs spreads"),
+            "principal": None
+            if self._principal.misfit is None
+            else record("principal", self._principal, "shares noise_db misfit"),
         }
 
     @classmethod
@@ -291,7 +308,12 @@ class PTAFit(Result):
             "priors": PTAPriors(**values(saved["priors"])),
             "posterior": posterior,
             "levels": Levels(**values(saved["levels"])),
+            "_saved_principal": (part := saved.get("principal")) and Principal(**values(part)),
         }
+
+    @cached_property
+    def _principal(self) -> Principal:
+        return self._saved_principal or principal(self)
 
     @property
     def _factors(self) -> Factors:

@@ -120,7 +120,7 @@ def notes(fit: PTAFit, solution: Solution, caps: Ranks | None, variance: float |
         elif math.prod(fit.ranks) >= tuning.HIGH_RANK * math.prod(shape) > 1:
             yield (
                 f"{math.prod(fit.ranks)} of {math.prod(shape)} dimensions were kept: the samples are not low rank "
-                "at their noise level. Columns are in order of strength; for fewer, pass variance=0.9 or max_ranks."
+                "at their noise level. For fewer, see leading_ranks and path(), or pass variance=0.9 or max_ranks."
             )
         if capped := [
             name for name, rank, cap, size in zip(names, fit.ranks, caps, shape) if rank == cap < size

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
+
+import numpy as np
 
 from btd_ppl.core.text import counted
 
@@ -22,6 +25,7 @@ def summarise(fit: PTAFit) -> str:
         f"PTA of {counted(fit.n_samples, 'sample')} of shape {' x '.join(map(str, fit.shape))}{gaps}",
         f"ranks {fit.ranks}: {math.prod(fit.ranks)} of {size} dimensions, "
         f"holding {fit.explained_variance:.1%} of the variance",
+        *_leading(fit),
         f"noise sd {fit.noise_std:.4g}{units} (95%: {low:.4g} to {high:.4g})",
         *(f"  from {stds[d].min():.3g} to {stds[d].max():.3g} along {names[d]}" for d in fit.levels.modes),
         "",
@@ -39,3 +43,23 @@ def summarise(fit: PTAFit) -> str:
         *(f"Note: {note}" for note in fit.notes),
     ]
     return "\n".join(lines)
+
+
+def _leading(fit: PTAFit) -> Iterator[str]:
+    path = fit.path()
+    ranks, _, _, share = path.plateaus[path.chosen]
+    if ranks == fit.ranks:
+        return
+    yield f"leading ranks {ranks}: {counted(math.prod(ranks), 'dimension')}, holding {share:.1%}; see path()"
+    aic, bic = (
+        ", ".join(map(_least, curves, map(len, fit.rows))) for curves in (fit.aic_curves, fit.bic_curves)
+    )
+    yield f"  one mode at a time, AIC would keep ({aic}) and BIC ({bic})"
+    if fit._principal.misfit is None:
+        yield "  judged roughly, from the loadings alone; with_data(samples) measures them"
+
+
+def _least(curve: np.ndarray, length: int) -> str:
+    """The best rank, with a plus if the curve ends there and the mode does not."""
+    rank = int(np.nanargmin(curve)) + 1
+    return f"{rank}{'+' * (rank == len(curve) < length)}"
