@@ -77,7 +77,7 @@ class Result(ABC):
         return to_dataset(self.labels, self._variables(level), headline_figures(self), level)
 
     def to_tensorly(self, form: str | None = None) -> Any:
-        """The reconstruction as an exact TensorLy tensor, of the form "cp" or "tucker"."""
+        """The reconstruction, less any remainder, as an exact TensorLy tensor, of the form "cp" or "tucker"."""
         from btd_ppl.io.tensorly import to_tensorly
 
         form = self._forms[0] if form is None else form
@@ -122,7 +122,7 @@ def headline_figures(result: Result) -> dict[str, Any]:
     return {name: getattr(result, name) for name in result._headline.split()}
 
 
-def in_place(factors: list[np.ndarray], mode: int) -> list[np.ndarray]:
+def in_place(factors: list[Any], mode: int) -> list[Any]:
     """The last factor goes to the user's position."""
     *rest, last = factors
     return [*rest[:mode], last, *rest[mode:]]

@@ -1,6 +1,7 @@
 """Small problems of every kind that the BTD solver handles."""
 
 import numpy as np
+from scipy.signal import lfilter
 
 from btd_ppl import BTDPriors, Noise, simulate_btd
 from btd_ppl.simulate.btd import Simulation
@@ -17,6 +18,14 @@ def with_spikes(simulation, share=0.05, seed=0):
     return (
         simulation.data + (rng.random(shape) < share) * rng.uniform(-10, 10, shape) * simulation.signal.std()
     )
+
+
+def coloured(simulation, correlation, axis=0):
+    """With its noise made AR(1) along an axis."""
+    noise = lfilter(
+        [(1 - correlation**2) ** 0.5], [1, -correlation], simulation.data - simulation.signal, axis
+    )
+    return simulation.signal + noise
 
 
 def slice_levels(simulation, fold=30):
@@ -111,6 +120,8 @@ def _laws(rng):
         "signal": (rate * rng.normal(1, 0.05, rate.shape), {"noise": "signal"}),
         "ties": (np.rint(2 * wide.data / unit), {"noise": "ties+limits"}),
         "floor": (with_uneven_pixels(wide, 2)[0], {"noise": "floor"}),
+        "remainder": (coloured(REAL, 0.8), {"noise": "remainder"}),
+        "remainder, everything": (with_gaps(coloured(COMPLEX, 0.8)), {"noise": "remainder+slices+student"}),
     }
 
 

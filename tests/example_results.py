@@ -83,6 +83,9 @@ RECIPES = {
     "btd-unseen": lambda: btd_ppl.fit_btd(unseen_pixels(), noise="gaussian"),
     "btd-dead-fibre": lambda: btd_ppl.fit_btd(dead_fibre(), vector_mode=1),
     "btd-counts": lambda: btd_ppl.fit_btd(LAWS["poisson, gaps"][0], vector_mode=0),
+    "btd-remainder": lambda: btd_ppl.fit_btd(
+        with_gaps(labelled(LAWS["remainder"][0])), noise="remainder+signal"
+    ),
     "btd-binary": lambda: btd_ppl.fit_btd(LAWS["logit, gaps"][0]),
     "btd-limits": lambda: btd_ppl.fit_btd(LAWS["ties"][0], noise="limits+ties+signal+pixels"),
     "btd-empty": lambda: btd_ppl.fit_btd(noise()),

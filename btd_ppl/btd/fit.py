@@ -10,11 +10,9 @@ from btd_ppl.btd.noise import WEIGHTINGS, NoiseModel
 from btd_ppl.btd.noise.request import Noise
 from btd_ppl.btd.options import Options
 from btd_ppl.btd.priors import VAGUE, BTDPriors
-from btd_ppl.btd.result.estimate import canonical, estimate
+from btd_ppl.btd.result.assembly import fitted_fields
 from btd_ppl.btd.result.fit import BTDFit
-from btd_ppl.btd.result.mean_field import MeanField
-from btd_ppl.btd.result.unseen import probe_unseen
-from btd_ppl.btd.solver.strategies import solve
+from btd_ppl.btd.solver.strategies import resume, solve
 from btd_ppl.btd.solver.warm import Warm, is_candidate
 from btd_ppl.core.arguments import whole_number
 from btd_ppl.core.labels import labels_of
@@ -53,8 +51,9 @@ def fit_btd(
         max_terms: A cap on the number of terms.
         max_rank: A cap on each term's rank.
         vector_mode: The axis of the vectors c_r, by number or by name. The other two hold the maps.
-        noise: "auto" to learn it; "gaussian", "poisson", "negative_binomial" or "bernoulli"; a sum of pieces such
-            as "slices+student"; or a `Noise`, for known uncertainties and detection limits.
+        noise: "auto" to learn it, and a remainder if there is one; "gaussian", "poisson", "negative_binomial" or
+            "bernoulli"; a sum of pieces such as "slices+student" or "remainder+slices"; or a `Noise`, for known
+            uncertainties and detection limits.
         nonnegative: True for non-negative A, B and C, or "C" for the vectors alone.
         priors: The hyperparameters, for data scaled to unit RMS.
         strategy: "auto", or "paper" for Table I from a random over-complete start.
@@ -84,9 +83,7 @@ def fit_btd(
     with one_blas_thread(), store.double_precision(), progress_line("BTD", progress):
         store = store if options.noise.zeros_are_values else without_dead_fibres(store)
         fit = _solved(store, init, options, rng)
-        same = replace(options, noise=replace(options.noise, model=fit.noise))
-        unseen = probe_unseen(fit, store, lambda array: _solved(store_of(array), None, same, rng), rng)
-    return replace(fit, vector_mode=mode, labels=labels, unseen=unseen, data=data, _dead=store.dead)
+    return replace(fit, vector_mode=mode, labels=labels, data=data, _dead=store.dead)
 
 
 def _solved(store: Store, init: BTDFit | None, options: Options, rng: np.random.Generator) -> BTDFit:
@@ -100,26 +97,25 @@ def _solved(store: Store, init: BTDFit | None, options: Options, rng: np.random.
     )
     if init and goes_on:
         data, scale = data.divided(init.scale / scale), init.scale
-        warm = warm.resuming(init, data)
     elif (rms := options.noise.rms(data)) != 1:
         data, scale = data.divided(rms), scale * rms
-    climb, data, evidence, rescaled = solve(data, scale, warm, options, rng)
+    if init and goes_on and init.posterior.remainder:
+        if init.converged:
+            return init
+        outcome = resume(init.posterior.q, init._close, data, options, rng)
+    else:
+        outcome = solve(data, scale, warm.resuming(init, data) if goes_on else warm, options, rng)
+    climb, may_clip = outcome.climb, options.noise.is_open and options.noise.limits is None
     if init and goes_on and climb.score < init.elbo and _is_comparable(climb.state.noise, init):
         return init
-    q = canonical(climb.state)
     return BTDFit(
-        posterior=MeanField.of(q, options.priors, data),
-        estimate=estimate(q, data, may_clip=options.noise.is_open and options.noise.limits is None),
-        scale=scale * rescaled,
+        **fitted_fields(climb, outcome.data, options, outcome.noise_evidence, may_clip),
+        scale=scale * outcome.rescaled,
         vector_mode=2,
         labels=labels_of(None, data.shape),
-        strategy=options.strategy,
-        elbo_trace=np.array(climb.trace),
-        stop_reason=climb.stop.value,
-        noise_models=tuple(evidence),
-        noise_evidence=np.array([score - evidence[q.noise.name] for score in evidence.values()]),
         _fingerprint=fingerprint,
         _asked=options.noise.asked,
+        _close=outcome.close,
     )
 
 

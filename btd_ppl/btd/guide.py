@@ -23,6 +23,8 @@ def btd_guide(q: Posterior, priors: BTDPriors, count: int) -> None:
     for name, factor in zip("ABC", q.factors):  # (19), (22), (25)
         empty = np.zeros((2,) * (q.parts - 1) + factor.mean.shape)
         numpyro.sample(name, (factor.guide() if q.ranks else dist.Normal(empty)).to_event())
+    if remainder := q.noise.remainder:
+        numpyro.sample(remainder.site, dist.Normal(*remainder.site_moments()).to_event())
 
 
 def gamma_sites(
@@ -59,4 +61,6 @@ def draw_sites(
         draws[name] = rng.gamma(shape, 1 / rate, (n, *np.shape(rate)))
     for name, relevance in (("s", q.s), ("zeta", q.zeta)):
         draws[name] = rng.wald(relevance.mean, relevance.shape, (n, len(relevance.mean)))
+    if (remainder := q.noise.remainder) and remainder.site in sites:
+        draws[remainder.site] = remainder.draw(n, rng)
     return {name: values for name, values in draws.items() if name in sites}

@@ -1,12 +1,12 @@
 """The options of `fit_btd`, checked against the data and each other."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from btd_ppl.btd.factors import BY_OPTION, Families
 from btd_ppl.btd.noise.request import Noise
-from btd_ppl.btd.priors import BTDPriors
+from btd_ppl.btd.priors import VAGUE, BTDPriors
 from btd_ppl.btd.terms.limits import Limits
 from btd_ppl.core import tuning
 from btd_ppl.core.arguments import one_of, positive_number, whole_number, whole_numbers
@@ -15,16 +15,16 @@ from btd_ppl.core.ascent import Work
 
 @dataclass(frozen=True)
 class Options:
-    ranks: Any
-    n_terms: Any
-    max_terms: Any
-    max_rank: Any
-    noise: Noise
-    nonnegative: bool | str
-    priors: BTDPriors
-    strategy: str
-    max_iter: Any
-    tol: float
+    ranks: Any = None
+    n_terms: Any = None
+    max_terms: Any = None
+    max_rank: Any = None
+    noise: Noise = field(default_factory=Noise)
+    nonnegative: bool | str = False
+    priors: BTDPriors = VAGUE
+    strategy: str = "auto"
+    max_iter: Any = None
+    tol: float = 1e-4
 
     def __post_init__(self) -> None:
         one_of("nonnegative", self.nonnegative, tuple(BY_OPTION))
@@ -50,6 +50,8 @@ class Options:
             raise ValueError(f"{self.n_terms} terms were asked for, but max_terms={self.max_terms}")
         if self.nonnegative and self.strategy == "paper":
             raise ValueError('nonnegative needs strategy="auto": the paper has no such constraint')
+        if self.strategy == "paper" and self.noise.has_remainder:
+            raise ValueError('a remainder needs strategy="auto": the paper has none')
 
     @property
     def families(self) -> Families:

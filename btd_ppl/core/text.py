@@ -43,3 +43,7 @@ def _text(lines: list[str]) -> str:
 def _describe(axis: Axis) -> str:
     span = "" if axis.coords is None else f", {axis.coords[0]} to {axis.coords[-1]} {axis.units or ''}"
     return f"{axis.name}: {axis.size}{span}".rstrip()
+
+
+def percent(share: float) -> str:
+    return f"{share:.1%}" if share >= 0.001 else f"{share:.2%}" if share >= 0.0001 else "<0.01%"

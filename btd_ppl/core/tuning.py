@@ -152,6 +152,47 @@ ALIKE = 0.7  # squared cosine: pixels of one term agree at least this well where
 FEWEST_REPEATED = 4  # wild values in a pixel: fewer often coincide among scattered outliers
 PREDICTED = 10.0  # nats: odds that a few hundred seeds of noise do not reach
 
+# The path
+PATH_STEP_DB = 2.0  # a column or two appear in each step
+CLEAR_PLATEAU_DB = 15.0  # misfit seldom leaves a gap of 10 between its columns, and true terms mostly one of 20
+SHORTEST_STAY_DB = 4.0  # for each structure in a run with one number of terms: ranks that never settle are no plateau
+WHOLE_PATH_WORK = 1e11  # for `path()`, a few seconds: it seldom needs more to reach the noise
+LOUD_TERMS_DB = -6.0  # where nothing lasts, terms must outlast noise of half the data's RMS
+ABOVE_MISFIT_DB = 6.0  # correlated noise gives columns of its own up to about this far above its variance
+PATH_SHARE = 0.5  # of the search's work: plateaus lie at the cheap, coarse end
+
+# The remainder
+CORRELATED = 5.0  # standard errors, which clean data passes about once in a million fits
+MANY_COLUMNS = 16  # true terms that fade into the noise seldom have so many smooth ones
+SMOOTH_COLUMNS = 1.5  # a column's mean lag-one correlation, in standard errors: chance gives 0.4, give or take 0.2
+INDUCED_MARGIN = 3.0  # on a sum over columns that treats them as orthogonal
+WIDE_RANGE_DB, FEWEST_FAINT = 20.0, 3  # above the floor, where a plateau has room; and columns within GAP of it
+REMAINDER_COPIES = 40  # of the data, at the peak
+REMAINDER_SHARE = 10.0  # of the search's work: ample for every round that gains
+ROUND_ROTATIONS = 12  # what a round costs beside kriging and sweeps
+TERM_SWEEPS, LAST_SWEEPS = 2, 3  # in a round, whose covariance will change; and under the finished remainder
+LEAST_NOISE_SHARE = 0.1  # of the degrees of freedom: with less, kriging slows, and nothing can tell the difference
+LONG_AXIS = 512  # past it, a free covariance costs more than all else, and has few fibres to learn from
+STATIONARY_ROUNDS, MOST_FIELD_ROUNDS = 3, 40  # a spectrum settles in a few steps, and a free covariance in about ten
+FIELD_TOLERANCE = 1e-3  # nats an entry: smaller gains no longer change a prediction
+FIELD_HELD_OUT, FIELD_PATIENCE = 0.05, 2  # of gappy data, to stop by; and the rounds in which they may get no better
+SIGNAL_AMPLITUDE = 0.5  # the power of the noise's sd that a remainder follows: scatter takes none, and misfit all
+LEAST_NUGGET = 1e-5  # of the residual's variance: below it, single precision no longer resolves the noise
+FIRST_NUGGET = 0.2  # of the same, at least: with less, a poor first covariance is slow to krige
+FREE_STEP = 0.7  # of Fisher scoring's: the whole of it can fall into a cycle
+KNOT_RATIO = 2.0  # between the frequencies at which a spectrum may bend
+SPECTRUM_DAMPING = 4.0  # observations' worth, so that a frequency of which the data say nothing stays put
+VARIANCE_STEPS = (-0.85, 100.0)  # relative: Fisher scoring may overshoot to a negative variance
+FAINTEST_DIRECTION, FAINTEST_FIELD = 1e-9, 1e-12  # of an axis's largest variance, and of the residual's
+KRIGING_GAIN, FINAL_KRIGING_GAIN = 2e-5, 1e-6  # nats an entry in a step; a round starts from the last one's answer
+MOST_KRIGING_STEPS = 200  # about ten times the usual
+FIBRES_RULE = 0.5  # of the entries outside missing fibres, seen: with fewer, those fibres are not what slows it
+NUGGET_STEPS = 6  # each moves it by up to a factor of 7
+PROBED_ENTRIES, PROBES = 5e5, (1, 4)  # so many entries make the probes' own noise small beside the data's
+ALIKE_ROWS = 0.5  # a factor's mean squared step over its mean square, which is 2 for independent rows
+ROW_ROUNDS = 8  # a small field, whose spectrum may be very steep
+FEWEST_MISSES = 8  # a kind of gap with fewer leans on the others
+
 # Error bars
 RESPONSE_WORK, RESPONSE_DRAWS, RESPONSE_STEPS = 3e10, (8, 48), (20, 60)  # linear response within about a second
 RESPONSE_TOLERANCE = 1e-3  # far below the sampling error of its draws
@@ -161,10 +202,7 @@ MEDIAN_EFFICIENCY = 0.25  # of a median of squares beside their mean, with room 
 NEW_SLICE_SWEEPS, NEW_SLICE_TOLERANCE = 200, 1e-7  # they are cheap, and results should not depend on the batch
 FALSE_ALARMS = 1e-3  # a monitored stream of slices should seldom cry wolf
 SMALLEST_EXCESS = 1.1  # noise levels drift by a few percent between real measurements
-LOW_RANK = 0.2  # the most parameters for each pixel at which a converged map fills holes as it claims to
-FEWEST_PROBES, PROBES_PER_HOLE, MOST_PROBED = 40, 3, 0.1  # enough to measure errors, too few to change the fit
-ENOUGH_COVERAGE = 0.9  # a few dozen probes cannot tell this from 0.95
-SAFE_QUANTILE = 0.99  # of a few dozen probes, so as to bound 95% of other pixels
+FULL_MAP = 0.7  # parameters for each pixel seen: with more, a map's holes can take almost any value
 
 # PTA
 PTA_NOISE_FLOOR = 1e-13  # of the variance: noiseless data has no finite likelihood, and float32 rounds just below
@@ -258,3 +296,7 @@ def row_covariance_cost(I: int, J: int, N: int) -> float:
 
 def piece_cost(site_shape: Sequence[int]) -> float:
     return 5e6 + 500 * math.prod(site_shape)
+
+
+def rotation_cost(shape: Sequence[int]) -> float:
+    return 1e6 + math.prod(shape) * (sum(min(size, LONG_AXIS) for size in shape) + 60)

@@ -11,6 +11,7 @@ import numpy as np
 from btd_ppl.core import tuning
 from btd_ppl.observations.equations import Equations, MapEquations, with_shared_gram
 from btd_ppl.observations.moments import MapMoments, Moments, Partition
+from btd_ppl.observations.store import Store
 from btd_ppl.observations.tensor import Tensor
 from btd_ppl.observations.view import Observations
 
@@ -56,6 +57,12 @@ class Dense(Observations):
         tensor = replace(self.tensor, scale=self.tensor.scale * factor)
         gram = None if self.gram is None else self.gram / factor**2
         return replace(self, tensor=tensor, slice_energy=self.slice_energy / factor**2, gram=gram)
+
+    def on_host(self) -> "Dense":
+        return self if self.tensor.store.on_host else Dense.of(self._host_tensor())
+
+    def _host_tensor(self) -> Tensor:
+        return Tensor(Store(self.tensor.store.part(), (0, 1, 2)), self.tensor.scale)
 
     def cropped(self) -> tuple["Dense", list[np.ndarray]]:
         """Without the rows, columns and slices in which nothing was seen, and a mask of those kept for each axis."""
@@ -103,6 +110,10 @@ class Dense(Observations):
     def sample(self) -> tuple[np.ndarray, np.ndarray | None]:
         """The fibres of the `sample_grid`, and any weights that they have beside the slices'."""
         return self.tensor.sample, None
+
+    def block(self, index: tuple[slice, ...]) -> tuple[np.ndarray, np.ndarray | None]:
+        """As `sample`, for the fibres at this index."""
+        return self.tensor.store.part(index) / self.tensor.scale, None
 
 
 class Whitened(NamedTuple):

@@ -73,6 +73,12 @@ class Errors:
         for name in ("mean", "spread"):
             vars(self).pop(name, None)
 
+    def shifted(self, mean: Any, spread: Any) -> Self:
+        """With an independent addition to x."""
+        errors = type(self)(self.data, self.maps, self.C)
+        errors.mean, errors.spread = self.mean + mean, self.spread + spread
+        return errors
+
     def having(self, by_entry: Any, measured: Any = None) -> Self:
         errors = copy(self)
         errors.by_entry, errors.measured = by_entry, self.measured if measured is None else measured

@@ -71,6 +71,10 @@ class Weighted(Dense):
         """Before any weighting."""
         return self._masked(self.tensor.like(self.tensor.array * ~hidden), self.seen & ~hidden)
 
+    def on_host(self) -> Self:
+        """Before any weighting."""
+        return self if self.tensor.store.on_host else self._masked(self._host_tensor(), np.asarray(self.seen))
+
     def cropped(self) -> tuple[Dense, list[np.ndarray]]:
         kept = [counts > 0 for counts in self.counts]
         if all(map(np.all, kept)) or self.tensor.store.devices > 1:  # a crop would gather the shards
@@ -125,6 +129,9 @@ class Weighted(Dense):
 
     def sample(self) -> tuple[np.ndarray, np.ndarray]:
         return self.tensor.sample, self.weights.sample
+
+    def block(self, index: tuple[slice, ...]) -> tuple[np.ndarray, np.ndarray]:
+        return self.tensor.store.part(index), self.weights.store.part(index)
 
     def sweep_cost(self, terms: int, columns: int) -> float:
         I, J, K = self.shape

@@ -51,7 +51,3 @@ def label_outer(pairs: np.ndarray, across: int) -> None:
 
 def maps_across(shown: int) -> int:
     return 1 if shown <= 3 else 2 if shown <= 10 else 3
-
-
-def percent(share: float) -> str:
-    return f"{share:.1%}" if share >= 0.001 else f"{share:.2%}" if share >= 0.0001 else "<0.01%"

@@ -34,7 +34,13 @@ def _btd(saved: Record) -> Record:
     }
     # Which gaps were dead fibres was not saved, and None leaves that to be read from the data.
     whole = counts.sum() == math.prod(axis["size"] for axis in saved["labels"]["axes"])
-    return {"posterior": posterior, "dead": () if whole else None, "fingerprint": None, "asked": ""}
+    return {
+        "posterior": posterior,
+        "dead": () if whole else None,
+        "fingerprint": None,
+        "asked": "",
+        "close": None,
+    }
 
 
 def _pta(saved: Record) -> Record:

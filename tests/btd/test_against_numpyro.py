@@ -60,7 +60,7 @@ def test_the_elbo_of_a_linearised_law_is_within_two_nats_of_numpyros_estimate(ca
     values, options = LAWS[case]
     fit = fit_btd(values, **options, priors=INFORMATIVE)
     with jax.enable_x64(True):
-        ratios = log_ratios(fit, fit.draw(2000))
+        ratios = log_ratios(fit, fit.draw(2000, sites=[*fit.draw(1), "u", "remainder_core"]))
     assert fit.ranks
     assert ratios.mean() == pytest.approx(fit.elbo, abs=2)
 

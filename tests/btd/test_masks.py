@@ -71,8 +71,8 @@ def test_a_band_that_is_missing_everywhere_has_the_spread_of_the_others():
 
 def test_a_row_that_was_never_seen_is_not_zero_under_nonnegativity():
     rng = np.random.default_rng(0)
-    signal = np.einsum("i,j,k->ijk", *rng.random((3, 16)))
+    signal = np.einsum("i,j,k->ijk", rng.random(60), *rng.random((2, 16)))
     data = rng.normal(signal, 0.01)
-    data[-4:] = np.nan
-    low, high = (bound[-4:] for bound in fit_btd(data, nonnegative=True).interval())
-    assert np.mean((low <= signal[-4:]) & (signal[-4:] <= high)) > 0.9
+    data[-20:] = np.nan
+    low, high = (bound[-20:] for bound in fit_btd(data, nonnegative=True).interval())
+    assert np.mean((low <= signal[-20:]) & (signal[-20:] <= high)) > 0.9

@@ -7,6 +7,7 @@ import pytest
 from btd_cases import slice_levels, sparse_nonnegative, with_gaps, with_spikes, with_uneven_noise
 
 from btd_ppl import BTDPriors, fit_btd, match_terms, simulate_btd
+from btd_ppl.btd.noise.request import Noise
 from btd_ppl.core import tuning
 
 TRUTH = simulate_btd((24, 22, 20), (4, 3, 2), 15, seed=0)
@@ -122,12 +123,12 @@ def test_informative_priors_move_the_answer():
 def test_stop_reasons_are_true(monkeypatch):
     assert fit_btd(rough_scene(), max_iter=3).stop_reason == "max_iter"
     monkeypatch.setattr(tuning, "BASE_WORK", 2e9)
-    first, second = fit_btd(rough_scene()), fit_btd(rough_scene())
+    first, second = (fit_btd(rough_scene(), noise=Noise(remainder=False)) for _ in range(2))
     assert (first.stop_reason, first.converged) == ("work_limit", False)
     np.testing.assert_array_equal(first.maps, second.maps)
     assert first.explained_variance > 0.999
     monkeypatch.setattr(tuning, "MOST_COLUMNS", 20)
-    assert fit_btd(rough_scene()).stop_reason == "size_limit"
+    assert fit_btd(rough_scene(), noise=Noise(remainder=False)).stop_reason == "size_limit"
 
 
 def test_progress_shows_on_request_only(capsys):

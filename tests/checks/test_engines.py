@@ -125,9 +125,8 @@ def test_each_linearised_law_agrees_with_nuts(case):
     assert table.loc["reconstruction", "mean_gap"] < 0.3
     assert table.loc["reconstruction", "sd_ratio"] == pytest.approx(1, abs=0.2)
     if not fit.nonnegative and not np.iscomplexobj(data):
-        assert (
-            np.abs((tree.posterior["reconstruction"].mean(OVER) - fit.reconstruct()) / fit.std()).mean() < 0.3
-        )
+        gap = tree.posterior["reconstruction"].mean(OVER) - fit.reconstruct(terms_only=True)
+        assert np.abs(gap / fit.std(terms_only=True)).mean() < 0.3
 
 
 @pytest.fixture(scope="module")

@@ -51,6 +51,10 @@ class Factor(Moments):
     @abstractmethod
     def columns(self, kept: np.ndarray) -> Self: ...
 
+    @abstractmethod
+    def with_rows(self, rows: np.ndarray, mean: np.ndarray, cov: np.ndarray) -> Self:
+        """With these rows as near as the family allows to normals, no narrower than those beside them."""
+
     def record(self) -> Record:
         return record(self.tag, self, self.parameters)
 

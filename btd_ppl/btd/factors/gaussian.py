@@ -75,6 +75,11 @@ class GaussianFactor(Factor):
     def columns(self, kept: np.ndarray) -> Self:
         return type(self)(self.mean[:, kept], self.cov[:, kept[:, None], kept], self.size)
 
+    def with_rows(self, rows: np.ndarray, mean: np.ndarray, cov: np.ndarray) -> Self:
+        means, covariances = self.mean.copy(), np.repeat(self.cov, self.size // len(self.cov), 0)
+        means[rows], covariances[rows] = mean, cov + covariances[~rows].mean(0)
+        return type(self)(means, covariances, self.size)
+
     def transformed(self, matrix: np.ndarray) -> Self:
         return type(self)(self.mean @ matrix, adjoint(matrix) @ self.cov @ matrix, self.size)
 

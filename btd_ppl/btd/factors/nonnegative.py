@@ -95,6 +95,11 @@ class NonNegativeFactor(Factor):
     def columns(self, kept: np.ndarray) -> Self:
         return type(self)(self.location[:, kept], self.scale[:, kept])
 
+    def with_rows(self, rows: np.ndarray, mean: np.ndarray, cov: np.ndarray) -> Self:
+        location, scale = self.location.copy(), self.scale.copy()
+        location[rows], scale[rows] = mean, np.sqrt(cov.diagonal(0, 1, 2) + np.mean(scale[~rows] ** 2, 0))
+        return type(self)(location, scale)
+
     def draw(self, n: int, rng: np.random.Generator) -> np.ndarray:
         from scipy.special import log_ndtr, ndtri_exp
 

@@ -16,6 +16,7 @@ from btd_ppl.btd.noise.known import KnownSigma
 from btd_ppl.btd.noise.levels import ColumnLevels, PixelLevels, RowLevels, SliceLevels
 from btd_ppl.btd.noise.limits import Censoring
 from btd_ppl.btd.noise.piece import Likelihood, Piece
+from btd_ppl.btd.noise.remainder import Remainder
 from btd_ppl.btd.noise.signal import SignalVariance
 from btd_ppl.btd.noise.tails import NORMAL, Student, Tails
 from btd_ppl.btd.noise.ties import Ties
@@ -33,7 +34,15 @@ WEIGHTINGS: tuple[type[Piece], ...] = (
     PixelLevels,
     Student,
 )
-PIECES: tuple[type[Piece], ...] = (Poisson, NegativeBinomial, Bernoulli, *READINGS, KnownSigma, *WEIGHTINGS)
+PIECES: tuple[type[Piece], ...] = (
+    Remainder,
+    Poisson,
+    NegativeBinomial,
+    Bernoulli,
+    *READINGS,
+    KnownSigma,
+    *WEIGHTINGS,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +64,10 @@ class NoiseModel:
     @property
     def law(self) -> Discrete | None:
         return next((piece for piece in self.pieces if isinstance(piece, Discrete)), None)
+
+    @property
+    def remainder(self) -> Remainder | None:
+        return self.get(Remainder)
 
     @property
     def beta(self) -> float | None:
@@ -110,7 +123,10 @@ class NoiseModel:
         """The `view` as the factors see it: Gaussian observations of precision beta times a weight."""
         if self.is_by_entry:
             *rest, last = (piece.trust for piece in self.pieces if piece.axes != (2,))
-            data = data.weighted_by_entry(weighted(last, rest), self.targets)
+            targets = data.tensor.array if self.targets is None else self.targets
+            if remainder := self.remainder:
+                targets = targets - remainder.mean
+            data = data.weighted_by_entry(weighted(last, rest), targets)
         return data.weighted(levels.weights) if (levels := self.get(SliceLevels)) else data
 
     def updated(self, errors: Errors, beta: float, normalise: bool) -> tuple[Self, float]:

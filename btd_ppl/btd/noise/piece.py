@@ -107,6 +107,13 @@ class Piece(ABC):
         shaped = (name for name, array in arrays.items() if np.ndim(array) == len(self.axes))
         return replace(self, **{name: take(arrays[name]) for name in shaped})
 
+    def on_host(self) -> Self:
+        arrays = {each.name: getattr(self, each.name) for each in fields(self)}
+        moved: dict[str, Any] = {
+            name: np.asarray(array) for name, array in arrays.items() if np.ndim(array) == 3
+        }
+        return replace(self, **moved)
+
     def for_new_slices(self) -> Self:
         """Without what it holds of the fitted ones."""
         return replace(self, weights=np.ones((1,) * len(self.axes)), targets=None) if 2 in self.axes else self

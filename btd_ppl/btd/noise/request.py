@@ -12,6 +12,7 @@ from btd_ppl.btd.noise.discrete import Discrete
 from btd_ppl.btd.noise.known import KnownSigma
 from btd_ppl.btd.noise.limits import Censoring
 from btd_ppl.btd.noise.piece import Piece
+from btd_ppl.btd.noise.remainder import Remainder
 from btd_ppl.btd.noise.signal import SignalVariance
 from btd_ppl.btd.noise.tails import Student
 from btd_ppl.btd.noise.ties import Ties
@@ -31,6 +32,7 @@ class Noise:
         model: Any name that `noise=` takes. With "auto", the data chooses what is not stated here.
         sigma: The standard deviation of each entry's noise, in the data's units.
         limits: (low, high), of which one may be None. A value at or past one says only that it lay beyond.
+        remainder: False keeps "auto" from adding one, so that all structure above the noise becomes terms.
 
     `sigma` and the limits are numbers, or arrays that broadcast to the data.
     """
@@ -39,6 +41,7 @@ class Noise:
     _: KW_ONLY
     sigma: Any = None
     limits: Any = None
+    remainder: bool = True
 
     def __post_init__(self) -> None:
         tags = [tag for tag in str(self.model).split("+") if self.model not in ("auto", "gaussian")]
@@ -51,6 +54,10 @@ class Noise:
             raise ValueError("noise='sigma' needs the uncertainties themselves: pass Noise(sigma=...)")
         if self.limits is not None and not (isinstance(self.limits, tuple | list) and len(self.limits) == 2):
             raise ValueError("limits must be a pair (low, high), with None for an open end")
+        if self.remainder not in (True, False):
+            raise TypeError(f"remainder must be True or False, got {self.remainder!r}")
+        if Remainder.tag in tags and not self.remainder:
+            raise ValueError(f"noise={self.model!r} names a remainder, but remainder=False")
         laws = [kind.tag for kind in self.kinds if issubclass(kind, Discrete)]
         if laws and len(self.kinds) > 1:
             other = next(kind.tag for kind in self.kinds if kind.tag != laws[0])
@@ -64,6 +71,11 @@ class Noise:
         return self.model == "auto"
 
     @property
+    def has_remainder(self) -> bool | None:
+        """None leaves that to the data."""
+        return None if self.is_open and self.remainder else Remainder.tag in str(self.model).split("+")
+
+    @property
     def zeros_are_values(self) -> bool:
         """Once `aligned`: whether that is so by the law that it names, or as what a low limit leaves."""
         is_cut_off = self.limits is not None and bool(np.any(self.limits[0] >= 0))
@@ -71,12 +83,14 @@ class Noise:
 
     @property
     def asked(self) -> str:
-        return "+".join(["auto"] * self.is_open + [kind.tag for kind in self.kinds])
+        first = {None: ["auto"], True: [Remainder.tag], False: ["auto without remainder"] * self.is_open}
+        return "+".join(first[self.has_remainder] + [kind.tag for kind in self.kinds])
 
     @property
     def kinds(self) -> list[type[Piece]]:
+        """Those of the noise itself, which the close fit has."""
         stated = {"sigma": self.sigma, "limits": self.limits}
-        named = str(self.model).split("+")
+        named = set(str(self.model).split("+")) - {Remainder.tag}
         return [kind for tag, kind in KINDS.items() if tag in named or stated.get(tag) is not None]
 
     def aligned(self, labels: Labels, order: tuple[int, ...]) -> Self:

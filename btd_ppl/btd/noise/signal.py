@@ -33,7 +33,7 @@ class SignalVariance(Piece):
 
         t, seen, count, parts = self._distance(errors), errors.data.seen, errors.data.count, errors.C.parts
         squares = weighted(errors.by_entry, others)
-        power, moments, products = seen / self._variance(t) ** 2, [], []
+        power, moments, products = seen / self.variance_at(t) ** 2, [], []
         for degree in range(5):
             moments.append(float(power.sum()))
             products += [float((power * squares).sum()) * beta / parts] if degree < 3 else []
@@ -44,7 +44,7 @@ class SignalVariance(Piece):
         best = nnls(root.T, np.linalg.solve(root, products / sizes))[0] / sizes
         best = np.maximum(best, tuning.FASTEST_FALL * np.array(self.coefficients))
         best[0] = max(best[0], tuning.QUIETEST_LEVEL * (best[1] + best[2]))
-        weights = 1 / replace(self, coefficients=tuple(best))._variance(t)
+        weights = 1 / replace(self, coefficients=tuple(best)).variance_at(t)
         factor = count / float(
             (weights * seen).sum()
         )  # with no prior of their own, they leave the level to beta
@@ -56,7 +56,7 @@ class SignalVariance(Piece):
         ), errors
 
     def reweighed(self, errors: Errors, others: Any, beta: float) -> tuple[Self, Errors]:
-        return replace(self, weights=1 / self._variance(self._distance(errors))), errors
+        return replace(self, weights=1 / self.variance_at(self._distance(errors))), errors
 
     def divided(self, factor: float) -> Self:
         a, b, c = self.coefficients
@@ -79,6 +79,6 @@ class SignalVariance(Piece):
     def _distance(self, errors: Errors) -> Any:
         return (abs(errors.mean - self.origin) ** 2 + errors.spread) ** 0.5
 
-    def _variance(self, t: Any) -> Any:
+    def variance_at(self, t: Any) -> Any:
         a, b, c = self.coefficients
         return a + t * (b + c * t)

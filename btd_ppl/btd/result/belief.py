@@ -29,6 +29,7 @@ class NewSlices:
 class Belief(Protocol):
     """For I x J x K data of unit RMS, with the vector mode last."""
 
+    q: Any  # the closed-form posterior, from which other fits can start
     ranks: Any
     nonnegative: Any
     priors: BTDPriors
@@ -39,10 +40,11 @@ class Belief(Protocol):
     tails: Any  # with the `dof` and `weights` of Student-t noise, and the `width` that holds a share of it
     noise_information: Any  # the mean precision with which an entry measures the sum of the terms
     law: Any  # of counts or binary data, or None
+    remainder: Any  # or None
     censoring: Any  # or None
     term_variances: Any  # of the maps, which carry each term's size, and of the unit vectors
 
-    def signal_variance(self) -> np.ndarray: ...
+    def signal_variance(self, terms_only: bool = False) -> np.ndarray: ...
 
     def noise_bounds(self, level: float) -> tuple[float, float]:
         """As factors on the noise level."""
@@ -50,6 +52,9 @@ class Belief(Protocol):
     def describe_noise(self, scale: float) -> list[str]: ...
     def new_slices(self, data: Dense) -> NewSlices: ...
     def draw(
+        self, n: int, rng: np.random.Generator, sites: Collection[str] | None
+    ) -> dict[str, np.ndarray]: ...
+    def draw_guide(
         self, n: int, rng: np.random.Generator, sites: Collection[str] | None
     ) -> dict[str, np.ndarray]: ...
     def model(self, data: np.ndarray) -> partial: ...

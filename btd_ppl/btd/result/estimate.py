@@ -29,6 +29,7 @@ class Estimate:
     C: np.ndarray
     explained_variance: float
     support: tuple[float, float] = UNBOUNDED  # to which the signal is clipped
+    remainder_share: float = 0.0  # the part of the explained share that the terms alone lack
 
 
 def estimate(q: Posterior, data: Any, may_clip: bool) -> Estimate:
@@ -46,19 +47,22 @@ def estimate(q: Posterior, data: Any, may_clip: bool) -> Estimate:
     A, B, C = (
         np.where(n[:, None] > 0, now.mode, then) for now, then, n in zip(q.factors, means, data.counts)
     )
-    if not (data.energy and q.ranks):
+    if not (data.energy and (q.ranks or q.noise.remainder)):
         return Estimate(A, B, C, 0.0)
     if q.is_white(data.count) and not biased:  # which spares a pass over the data
         return Estimate(A, B, C, 1 - q.misfit / data.energy)
     if not q.noise.is_by_entry:
         return Estimate(A, B, C, data.explained(q.partition.maps(A, B), C))
-    fitted = data.tensor.outer(q.partition.maps(A, B), C)
-    if law := q.noise.law:
-        fitted = law.expected(fitted, lambda: errors.spread)
+    terms, law = data.tensor.outer(q.partition.maps(A, B), C), q.noise.law
     support = _support(q.noise, data) if may_clip and q.parts == 1 else UNBOUNDED
-    return Estimate(
-        A, B, C, data.explained_by(fitted if support == UNBOUNDED else fitted.clip(*support)), support
-    )
+
+    def explained(total: Any) -> float:
+        fitted = law.expected(total, lambda: errors.spread) if law else total
+        return data.explained_by(fitted if support == UNBOUNDED else fitted.clip(*support))
+
+    share = explained(terms)
+    whole = explained(terms + q.noise.remainder.mean) if q.noise.remainder else share
+    return Estimate(A, B, C, whole, support, whole - share)
 
 
 def _support(noise: NoiseModel, data: Dense) -> tuple[float, float]:

@@ -14,8 +14,10 @@ from btd_ppl.btd.result.entries import Entries
 from btd_ppl.btd.result.estimate import Estimate
 from btd_ppl.btd.result.mean_field import MeanField
 from btd_ppl.btd.result.new_slices import aligned
+from btd_ppl.btd.result.path import fit_path
 from btd_ppl.btd.result.summary import summarise
 from btd_ppl.btd.result.unseen import Unseen
+from btd_ppl.btd.solver.path import CloseFit
 from btd_ppl.btd.terms.pruning import floors
 from btd_ppl.core.arguments import whole_number
 from btd_ppl.core.intervals import Interval, around, normal_width
@@ -34,6 +36,7 @@ from btd_ppl.results import Result, in_place
 
 if TYPE_CHECKING:
     from btd_ppl.checks.subject import Subject
+    from btd_ppl.path import FitPath
 
 
 class TermIntervals(NamedTuple):
@@ -43,7 +46,7 @@ class TermIntervals(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class BTDFit(Result):
-    """The data is about sum_r maps[r] o C[:, r], with the strongest term first."""
+    """The data is about sum_r maps[r] o C[:, r], with the strongest term first, plus any remainder."""
 
     posterior: Belief
     estimate: Estimate
@@ -60,6 +63,7 @@ class BTDFit(Result):
     _dead: tuple[np.ndarray, ...] | None = ()  # the store's masks; None if they must be found again
     _fingerprint: np.ndarray | None = None  # of the data, which the first release did not keep
     _asked: str = ""  # what was said of the noise
+    _close: CloseFit | None = None  # from which the terms were chosen, where there is a remainder
 
     kind = "btd"
     pictures = ("terms", "ranks", "elbo", "residuals")
@@ -108,6 +112,12 @@ class BTDFit(Result):
     def explained_variance(self) -> float:
         """1 - |data - reconstruction|^2 / |data|^2, over the entries seen."""
         return self.estimate.explained_variance
+
+    @property
+    def shares(self) -> dict[str, float]:
+        """Of the sum of squares: what the terms explain, what the remainder adds, and the noise that is left."""
+        whole, added = self.explained_variance, self.estimate.remainder_share
+        return {"terms": whole - added, "remainder": added, "noise": 1 - whole}
 
     @property
     def nonnegative(self) -> bool | str:
@@ -168,23 +178,29 @@ class BTDFit(Result):
     def converged(self) -> bool:
         return self.stop_reason == "converged"
 
-    def reconstruct(self) -> np.ndarray:
-        """The signal, gaps included: its posterior mean or, for non-negative factors, its mode.
+    def reconstruct(self, *, terms_only: bool = False) -> np.ndarray:
+        """The terms plus any remainder, gaps included: the posterior mean or, for non-negative factors, the mode.
 
         For counts it is the rate, and for binary data the probability. Dead fibres and padding stay zero.
         """
         self._require_room(1, "The reconstruction")
-        return self._in_user_units(self._entries.mean())
+        return self._in_user_units(self._entries(terms_only).mean())
 
-    def std(self) -> np.ndarray:
+    def std(self, *, terms_only: bool = False) -> np.ndarray:
         """The posterior sd of each entry of the signal."""
         self._require_room(2, "The signal's sd")
-        return self._in_user_units(self._entries.std())
+        return self._in_user_units(self._entries(terms_only).std())
 
-    def interval(self, level: float = 0.95, *, predictive: bool = False) -> Interval:
+    def interval(
+        self, level: float = 0.95, *, predictive: bool = False, terms_only: bool = False
+    ) -> Interval:
         """Credible bounds on each entry of the signal or, if `predictive`, on a new measurement of it."""
+        if predictive and terms_only:
+            raise ValueError("a new measurement has the remainder too, so leave out predictive or terms_only")
         self._require_room(3, "An interval")
-        bounds = [self._in_user_units(bound) for bound in self._entries.interval(level, predictive)]
+        bounds = [
+            self._in_user_units(bound) for bound in self._entries(terms_only).interval(level, predictive)
+        ]
         # Scaling must not leave a bound of 3 just short of a count of 3.
         return Interval(
             *(bound.astype(np.float32).astype(float) for bound in bounds)
@@ -221,8 +237,12 @@ class BTDFit(Result):
         lengths = self._lengths.clip(1e-100)
         return replace(new, C=new.C / lengths, std=new.std / lengths)
 
+    def path(self) -> "FitPath[BTDFit]":
+        """The best structure at each level of detail, as a table and a plot. `path[i]` is the fit of row i."""
+        return fit_path(self)
+
     def draw(self, n: int, seed: int = 0, sites: Collection[str] | None = None) -> dict[str, np.ndarray]:
-        """Draws from the guide, by site name, without JAX."""
+        """Draws from the guide, by site name, without JAX. A remainder is integrated out, unless its site is named."""
         size = 4 * sum(factor.nbytes for factor in (self.estimate.A, self.estimate.B, self.estimate.C))
         require_memory(whole_number("n", n) * size, f"{n} draws", "ask for fewer")
         return self.posterior.draw(n, np.random.default_rng(seed), sites)
@@ -262,11 +282,12 @@ class BTDFit(Result):
     def _part_records(self) -> Record:
         return {
             "posterior": self.posterior.record(),
-            "estimate": record("point", self.estimate, "A B C explained_variance support"),
+            "estimate": record("point", self.estimate, "A B C explained_variance support remainder_share"),
             "unseen": self.unseen and record("unseen pixels", self.unseen, "pixels variance"),
             "dead": self._dead,
             "fingerprint": self._fingerprint,
             "asked": self._asked,
+            "close": self._close and self._close.record(),
         }
 
     @classmethod
@@ -278,6 +299,7 @@ class BTDFit(Result):
             "_dead": saved["dead"],
             "_fingerprint": saved["fingerprint"],
             "_asked": saved["asked"],
+            "_close": saved["close"] and CloseFit.from_record(saved["close"]),
         }
 
     @property
@@ -308,18 +330,20 @@ class BTDFit(Result):
     def _lengths(self) -> np.ndarray:
         return np.linalg.norm(self.estimate.C, axis=0)
 
-    @property
-    def _entries(self) -> Entries:
+    def _entries(self, terms_only: bool) -> Entries:
         def total() -> np.ndarray:
-            return outer(partition_of(self.ranks).maps(self.estimate.A, self.estimate.B), self.estimate.C)
+            terms = outer(partition_of(self.ranks).maps(self.estimate.A, self.estimate.B), self.estimate.C)
+            return (
+                terms if terms_only or not self.posterior.remainder else terms + self.posterior.remainder.mean
+            )
 
-        return Entries(self.posterior, total, self._signal_variance, self.estimate.support, self._dead or ())
+        def variance() -> np.ndarray:
+            result = self.posterior.signal_variance(terms_only)
+            if self.unseen:
+                result[self.unseen.pixels] += self.unseen.variance
+            return result
 
-    def _signal_variance(self) -> np.ndarray:
-        variance = self.posterior.signal_variance()
-        if self.unseen:
-            variance[self.unseen.pixels] += self.unseen.variance
-        return variance
+        return Entries(self.posterior, total, variance, self.estimate.support, self._dead or ())
 
     @cached_property
     def _columns(self) -> tuple[np.ndarray, np.ndarray]:

@@ -13,12 +13,14 @@ from btd_ppl.btd.guide import btd_guide, draw_sites
 from btd_ppl.btd.noise import PIECES, NoiseModel
 from btd_ppl.btd.noise.discrete import Discrete
 from btd_ppl.btd.noise.limits import Censoring
+from btd_ppl.btd.noise.remainder import Remainder, real_parts
 from btd_ppl.btd.noise.tails import Tails
 from btd_ppl.btd.posterior import Posterior, Relevance
 from btd_ppl.btd.priors import BTDPriors
 from btd_ppl.btd.result.belief import Belief, NewSlices
 from btd_ppl.btd.result.linear_response import linear_response_factors
-from btd_ppl.btd.result.new_slices import fit_new_slices
+from btd_ppl.btd.result.marginal import marginal
+from btd_ppl.btd.result.new_slices import fit_new_slices, new_slices_beside_remainder
 from btd_ppl.btd.terms.pruning import undetected_share
 from btd_ppl.core.intervals import normal_width
 from btd_ppl.core.records import Record, record, restore, values
@@ -42,7 +44,11 @@ class MeanField(Belief):
     def of(cls, q: Posterior, priors: BTDPriors, data: Dense) -> Self:
         shape = tuple(int(np.count_nonzero(counts)) for counts in data.counts)
         return cls(
-            q, priors, data.counts[2], shape, undetected_share(q, shape, data.count) * bool(data.energy)
+            q,
+            priors,
+            data.counts[2],
+            shape,
+            undetected_share(q, shape, data.count) * bool(data.energy and not q.noise.remainder),
         )
 
     @property
@@ -68,6 +74,10 @@ class MeanField(Belief):
         return self.q.noise.law
 
     @property
+    def remainder(self) -> Remainder | None:
+        return self.q.noise.remainder
+
+    @property
     def censoring(self) -> Censoring | None:
         return self.q.noise.get(Censoring)
 
@@ -82,20 +92,42 @@ class MeanField(Belief):
         excess = 0 if q.noise.beta else self._gauge_size / self._residual_size
         return q.parts / q.beta * (1 - excess) * q.noise.variance
 
-    def signal_variance(self) -> np.ndarray:
+    def signal_variance(self, terms_only: bool = False) -> np.ndarray:
+        """What the remainder leaves in doubt about the terms counts in their sum as far as it is itself in doubt."""
+        if not (remainder := self.remainder):
+            return self._terms_variance(self.q)
+        wide = self._terms_variance(self._marginal)
+        if terms_only:
+            return wide
+        narrow = self._terms_variance(self.q)
+        doubt = remainder.spread / np.maximum(remainder.prior_variance, remainder.spread)
+        return narrow + remainder.spread + doubt * (wide - narrow).clip(0)
+
+    def _terms_variance(self, q: Posterior) -> np.ndarray:
         """E|x|^2 - |E x|^2, times the sandwich factor."""
-        q, maps = self.q, self.q.map_moments
+        maps = q.map_moments
         variance = np.ascontiguousarray(outer(maps.pairs, vector_pairs(q.C, q.partition, folded=True)).real)
         for row, mean in zip(variance, maps.mean.swapaxes(0, 1)):
             row -= np.abs(mean.T @ q.C.mean.T) ** 2
-        variance *= q.noise.tails.sandwich_factor
+        variance *= self._sandwich_factor
         variance += self.undetected * (1 / q.beta if self.law else self.noise_variance)
         return np.maximum(variance, 0, out=variance)
+
+    @property
+    def _sandwich_factor(self) -> float:
+        """Beside a remainder, little of the terms' doubt is the noise's."""
+        return 1.0 if self.remainder else self.tails.sandwich_factor
+
+    @cached_property
+    def _marginal(self) -> Posterior:
+        with one_blas_thread():
+            return marginal(self.q, self.remainder) if self.remainder and self.ranks else self.q
 
     @cached_property
     def term_variances(self) -> tuple[np.ndarray, np.ndarray]:
         """By the delta method for |c| E and c / |c|, times the linear response and sandwich factors."""
-        q, maps, squares = self.q, self.q.map_moments, np.abs(self.q.C.mean) ** 2
+        q = self._marginal
+        maps, squares = q.map_moments, np.abs(q.C.mean) ** 2
         length = np.maximum(squares.sum(0), 1e-200)
         along = (q.C.variance * squares).sum(0) / length
         map_variance = np.empty(maps.mean.shape)
@@ -106,7 +138,7 @@ class MeanField(Belief):
         vector_variance = (q.C.variance * (1 - 2 * unit / q.parts) + unit * along / q.parts) / length
         with one_blas_thread():
             factors = linear_response_factors(q, self.seen_shape, self._count)
-        map_factor, vector_factor = (factor * q.noise.tails.sandwich_factor for factor in factors)
+        map_factor, vector_factor = (factor * self._sandwich_factor for factor in factors)
         return map_variance.clip(0) * map_factor[:, None, None], (vector_variance * vector_factor).clip(0, 1)
 
     def noise_bounds(self, level: float) -> tuple[float, float]:
@@ -123,13 +155,28 @@ class MeanField(Belief):
         return math.exp(-spread - bias), math.exp(spread)
 
     def describe_noise(self, scale: float) -> list[str]:
-        return [piece.describe(scale * np.sqrt(self.noise_variance), scale) for piece in self.q.noise.pieces]
+        std = scale * np.sqrt(self.noise_variance)
+        return [clause for piece in self.q.noise.pieces if (clause := piece.describe(std, scale))]
 
     def new_slices(self, data: Dense) -> NewSlices:
+        if self.remainder and not self.law:
+            return new_slices_beside_remainder(self.q, self.remainder, data)
         return fit_new_slices(self.q, data, self.slice_counts > 0)
 
-    def draw(self, n: int, rng: np.random.Generator, sites: Collection[str] | None) -> dict[str, np.ndarray]:
+    def draw_guide(
+        self, n: int, rng: np.random.Generator, sites: Collection[str] | None
+    ) -> dict[str, np.ndarray]:
         return draw_sites(self.q, self.priors, self._count, n, rng, sites)
+
+    def draw(self, n: int, rng: np.random.Generator, sites: Collection[str] | None) -> dict[str, np.ndarray]:
+        """Without the remainder's core, the factors are drawn with it integrated out."""
+        draws = self.draw_guide(n, rng, sites)
+        if self.remainder and Remainder.site not in draws:
+            for name, own, wide in zip("ABC", self.q.factors, self._marginal.factors):
+                if name in draws:
+                    drawn = real_parts(wide.draw(n, rng)).swapaxes(0, 1).reshape(draws[name].shape)
+                    draws[name] = abs(drawn) if own.nonnegative else drawn
+        return draws
 
     def model(self, data: np.ndarray) -> partial:
         from btd_ppl.btd.measured import measured_model

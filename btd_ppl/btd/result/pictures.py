@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 from matplotlib.figure import Figure
 
+from btd_ppl.core.text import percent
 from btd_ppl.plots.drawing import BLUE, GREY, ORANGE, caption, draw_map, draw_vector, new_figure, notice
-from btd_ppl.plots.panels import chosen, label_outer, maps_across, panel_pairs, percent, split_axes
+from btd_ppl.plots.panels import chosen, label_outer, maps_across, panel_pairs, split_axes
 from btd_ppl.plots.residuals import residual_figure
 
 if TYPE_CHECKING:

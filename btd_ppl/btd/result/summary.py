@@ -4,8 +4,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from btd_ppl.btd.field.covariance import AxisCovariance
 from btd_ppl.btd.solver.symptoms import crowded_columns
-from btd_ppl.core.text import counted
+from btd_ppl.core import tuning
+from btd_ppl.core.text import counted, percent
+from btd_ppl.results import in_place
 
 if TYPE_CHECKING:
     from btd_ppl.btd.result.fit import BTDFit
@@ -25,7 +28,8 @@ def summarise(fit: "BTDFit") -> str:
     lines = [
         f"{kind} of a {' x '.join(map(str, shape))} tensor, vectors along {fit.labels.dims[fit.vector_mode]}"
         + (f", {gaps:.1%} missing" if gaps else ""),
-        f"{counted(fit.n_terms, 'term')}, explaining {fit.explained_variance:.2%} of the sum of squares",
+        f"{counted(fit.n_terms, 'term')}, explaining {fit.shares['terms']:.2%} of the sum of squares",
+        *_remainder(fit),
         f"Noise: {_noise(fit)}",
     ]
     if len(fit.noise_models) > 1:
@@ -40,10 +44,41 @@ def summarise(fit: "BTDFit") -> str:
     return "\n".join([*lines, *_cautions(fit), *_table(fit)])
 
 
+def _remainder(fit: "BTDFit") -> list[str]:
+    if not (remainder := fit.posterior.remainder):
+        return []
+    axes = in_place(list(zip(remainder.covariance.axes, remainder.units)), fit.vector_mode)
+    lines = [
+        f"Remainder: {percent(fit.shares['remainder'])} of the sum of squares, which is systematic but is no term"
+    ]
+    lines += [f"  along {dim}: {_axis(*axis)}" for dim, axis in zip(fit.labels.dims, axes)]
+    if fit.n_terms and not remainder.beside_plateau:
+        lines.append(
+            "  no structure lasts over a wide range of noise levels, so the terms are a summary: see path()"
+        )
+    return lines
+
+
+def _axis(covariance: AxisCovariance, unit: np.ndarray) -> str:
+    """Its smoothness, how few patterns it has, and where it lies."""
+    size, alike = len(unit), covariance.neighbour_correlation
+    held = np.sort(covariance.variances)[::-1].cumsum() / covariance.variances.sum()
+    patterns, variances = int(np.searchsorted(held, tuning.MOSTLY)) + 1, covariance.diagonal * unit**2
+    words = ["smooth" if alike > 0.8 else "correlated" if abs(alike) > 0.15 else "rough"]
+    words[0] += f" (neighbours correlate {alike:.2f})"
+    if 2 * patterns <= size:
+        words.append(f"mostly {counted(patterns, 'pattern')}")
+    if variances.max() > 4 * np.median(variances):
+        words.append(f"largest at index {variances.argmax()}")
+    return ", ".join(words)
+
+
 def _noise(fit: "BTDFit") -> str:
     units = f" {fit.labels.units}" if fit.labels.units else ""
     level = f"{'scale' if fit.dof else 'sd'} {fit.noise_std:.4g}{units}"
-    return ", ".join([fit.noise, level, *fit.posterior.describe_noise(fit.scale)])
+    name = fit.noise.removeprefix("remainder").removeprefix("+") or "gaussian"
+    share = [f"{percent(fit.shares['noise'])} of the sum of squares"] * bool(fit.posterior.remainder)
+    return ", ".join([name, *share, level, *fit.posterior.describe_noise(fit.scale)])
 
 
 def _cautions(fit: "BTDFit") -> list[str]:
@@ -51,7 +86,7 @@ def _cautions(fit: "BTDFit") -> list[str]:
     if fit.unseen:
         cautions.append(
             f"{fit.unseen.pixels.sum()} pixels were seen in no slice. Maps of this rank fill them in poorly, "
-            "so their intervals are widened to the errors of a trial."
+            "so their intervals are widened."
         )
     names = [name for axis, name in enumerate(fit.labels.dims) if axis != fit.vector_mode]
     for name, piece, factor in zip(names, ("rows", "columns"), (fit.estimate.A, fit.estimate.B)):

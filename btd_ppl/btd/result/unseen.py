@@ -1,66 +1,37 @@
-"""Error bars for pixels that were seen in no slice.
+"""Error bars for pixels that were seen in no slice, where there is no remainder to fill them.
 
-Only the low rank of the maps fills those in. Where ranks are high, as on real scenes, that fill is far worse than
-the posterior believes. So the same pattern of holes is cut elsewhere, the data is fitted again, and the errors there
-set the extra variance.
+Only the low rank of the maps does so then. If a map has nearly a parameter for each pixel, or its columns run on into
+the noise, that fill is far worse than the posterior believes: about as good as a copy of the next pixel.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from btd_ppl.btd.posterior import Posterior
+from btd_ppl.btd.solver.misfit import faint_columns, may_run_on
 from btd_ppl.core import tuning
-from btd_ppl.core.intervals import normal_width
-from btd_ppl.observations.store import Store
-
-if TYPE_CHECKING:
-    from btd_ppl.btd.result.fit import BTDFit
 
 
-@dataclass(frozen=True, eq=False)
-class Unseen:
+class Unseen(NamedTuple):
     """An I x J mask, and the variance to add there in each slice, in scaled units."""
 
     pixels: np.ndarray
     variance: np.ndarray
 
 
-def probe_unseen(
-    fit: "BTDFit", store: Store, refit: Callable[[np.ndarray], "BTDFit"], rng: np.random.Generator
-) -> Unseen | None:
-    """`store` is what was fitted, and `refit` fits an I x J x K array in the same way."""
-    (I, J, _), rank = store.shape, max(fit.ranks, default=0)
-    fills_well = fit.converged and rank * (I + J - rank) <= tuning.LOW_RANK * I * J
-    if fills_well or not (rank and store.on_host and fit.slice_counts.sum() < store.size):
+def doubtful_pixels(q: Posterior, data: Any) -> Unseen | None:
+    if q.noise.remainder or not q.ranks or data.count == np.prod(data.shape, dtype=float):
         return None
-    values = store.load()
-    seen = ~np.isnan(values).all(2)
-    # A wholly unseen row already has the prior's width.
-    holes = ~seen & seen.any(0) & seen.any(1, keepdims=True)
-    if not holes.any():
+    seen, rank = data.counts_along((0, 1)) > 0, max(q.ranks)
+    rows, columns = seen.any(1, keepdims=True), seen.any(0)
+    holes = ~seen & rows & columns  # a wholly unseen row has its own width
+    is_full = rank * (rows.sum() + columns.sum() - rank) > tuning.FULL_MAP * seen.sum()
+    runs_on = faint_columns(q) and may_run_on(q)
+    if not (holes.any() and (is_full or runs_on)):
         return None
-    probes = _probes(holes, seen, rng)
-    if not 0 < probes.sum() < seen.sum():
-        return None
-    trial = refit(np.where(probes[:, :, None], np.nan, values))
-    low, high = (bound[probes] for bound in trial.interval(predictive=True))
-    errors = np.ma.masked_invalid(np.abs(values[probes] - (low + high) / 2))
-    if (errors <= np.abs(high - low) / 2).mean() >= tuning.ENOUGH_COVERAGE:
-        return None
-    rms = np.sqrt((errors**2).mean(0)).filled(errors.mean()) + 1e-300
-    tails = max(np.quantile((errors / rms).compressed(), tuning.SAFE_QUANTILE) / normal_width(0.95), 1)
-    return Unseen(holes, (tails * rms / fit.scale) ** 2)
-
-
-def _probes(holes: np.ndarray, seen: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Seen pixels in the shape of the holes, shifted at random, until there are enough."""
-    probes = np.zeros_like(holes)
-    for _ in range(10 * tuning.FEWEST_PROBES):
-        probes |= np.roll(holes, rng.integers(holes.shape), (0, 1)) & seen
-        if probes.sum() >= min(
-            max(tuning.FEWEST_PROBES, tuning.PROBES_PER_HOLE * holes.sum()), tuning.MOST_PROBED * seen.sum()
-        ):
-            break
-    return probes
+    steps = np.hstack(
+        [np.diff(q.maps, axis=1)[:, seen[1:] & seen[:-1]], np.diff(q.maps)[:, seen[:, 1:] & seen[:, :-1]]]
+    )
+    steps = steps if steps.size else q.maps[:, seen]
+    return Unseen(holes, np.vecdot(q.C.mean, q.C.mean @ (steps @ steps.conj().T)).real / steps.shape[1])

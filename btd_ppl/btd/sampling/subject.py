@@ -10,6 +10,7 @@ import xarray as xr
 from btd_ppl.btd.noise import PIECES
 from btd_ppl.btd.noise.gamma import GammaWeights
 from btd_ppl.btd.noise.levels import PixelLevels
+from btd_ppl.btd.noise.remainder import Remainder
 from btd_ppl.btd.noise.signal import SignalVariance
 from btd_ppl.btd.sampling.alignment import FactorDraws, align
 from btd_ppl.checks.conversion import SAMPLE_DIMS, labelled_axes, units
@@ -26,7 +27,7 @@ SITES = (*BY_COLUMN, "C", "zeta", "rho", "beta", *LEVELS, PixelLevels.site)
 class BTDSubject(Subject):
     needs = ("A", "B", "C")
     quantities = ("reconstruction", "maps", "C", "singular_values", "noise_std")
-    hidden = ("s", "delta", "zeta", "rho", "u", "signal")
+    hidden = ("s", "delta", "zeta", "rho", "u", "signal", Remainder.site)
     # Mean-field spreads A, B and C along the gauges too. That counts the uncertainty of a term's size up to
     # three times, and adds one entry's noise to the residual for each gauge direction.
     tolerances: ClassVar = {"singular_values": Tolerance(widest=2), "noise_std": Tolerance(gap=1)}
@@ -89,7 +90,12 @@ class BTDSubject(Subject):
         }
 
     def revise(self, draws: Arrays, evaluate: Callable[[str, Arrays], np.ndarray | None]) -> Arrays:
-        """An edit may make the signal more than the sum of the terms, with a link or an offset."""
+        """An edit may make the signal more than the sum of the terms, with a link or an offset.
+
+        A remainder is left out of the reconstruction, whose draws would otherwise be as large as the data.
+        """
+        if Remainder.site in draws:
+            return {name: value for name, value in draws.items() if name != "signal"}
         first = {name: value[:1, :1] for name, value in draws.items()}
         signal = evaluate("signal", first)
         A, B, C = (self._joined(first[name])[0, 0] for name in "ABC")

@@ -9,13 +9,15 @@ import numpy as np
 from btd_ppl.btd.elbo import elbo
 from btd_ppl.btd.factors import BY_OPTION, Families
 from btd_ppl.btd.noise import NoiseModel
+from btd_ppl.btd.options import Options
 from btd_ppl.btd.posterior import Posterior, Relevance
 from btd_ppl.btd.priors import BTDPriors
 from btd_ppl.btd.solver.sweeps import exact_sweep, vague_sweep
+from btd_ppl.btd.terms.constraints import nonnegative_terms, with_ranks
 from btd_ppl.btd.terms.limits import Limits
 from btd_ppl.btd.terms.pruning import prune
 from btd_ppl.btd.terms.scales import flat_scales, solved_scales
-from btd_ppl.btd.terms.term import Term
+from btd_ppl.btd.terms.term import Term, terms_of
 from btd_ppl.core import tuning
 from btd_ppl.core.ascent import Ascent, Work, ascend
 from btd_ppl.observations.dense import Dense
@@ -75,6 +77,21 @@ def climb_elbo(
         prune=None if limits.fixed else lambda q, _: prune(q, settled=False),
         extrapolate=momentum,
     )
+
+
+def constrained(
+    q: Posterior, data: Dense, options: Options, limits: Limits, budget: Work, rng: np.random.Generator
+) -> Climb:
+    """In line with what the user fixed: the ranks, their number, or the signs."""
+    ranks = options.ranks or q.ranks + (1,) * ((options.n_terms or 0) - len(q.ranks))
+    ranks_hold = sorted(ranks) == sorted(q.ranks)
+    if ranks_hold and not options.nonnegative:
+        return Climb(q, math.nan)
+    terms = terms_of(q) if ranks_hold else with_ranks(q, ranks, rng)
+    if options.nonnegative:
+        terms = nonnegative_terms(terms, maps_too=options.families[0].nonnegative)
+    q = seeded(terms, data, q.parts / q.beta, q.noise, options.families)
+    return climb_evidence(q, data, limits, budget, tuning.CONSTRAINED_SWEEPS)
 
 
 def momentum(earlier: Posterior, q: Posterior) -> Posterior | None:

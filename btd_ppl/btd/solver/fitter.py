@@ -68,13 +68,13 @@ class Fitter:
         return self._by_entry
 
     def has_room(self, kind: Piece | type[Piece]) -> bool:
-        return not kind.copies or kind.copies * self._bytes <= self._free
+        return not kind.copies or kind.copies * self.bytes <= self._free
 
     def require_room(self, kind: Piece | type[Piece]) -> None:
         if not self.has_room(kind):
             purpose = f"Fitting {kind.tag!r} noise in a tensor of shape {self.data.shape}"
             require_memory(
-                kind.copies * self._bytes, purpose, 'fit a part of it, or pass noise="gaussian" or "slices"'
+                kind.copies * self.bytes, purpose, 'fit a part of it, or pass noise="gaussian" or "slices"'
             )
 
     def _with_baseline(self, empty: Posterior) -> Posterior:
@@ -96,5 +96,5 @@ class Fitter:
         return free_memory() if self.data.tensor.store.on_host else math.inf
 
     @property
-    def _bytes(self) -> int:
+    def bytes(self) -> int:
         return math.prod(self.data.shape) * np.dtype(self.data.dtype).itemsize

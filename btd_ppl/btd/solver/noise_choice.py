@@ -16,6 +16,7 @@ from btd_ppl.btd.solver import prediction, symptoms
 from btd_ppl.btd.solver.climbs import Climb, climb_evidence, seeded
 from btd_ppl.btd.solver.fitter import Fitter
 from btd_ppl.btd.solver.local_terms import predictable_terms
+from btd_ppl.btd.solver.misfit import faint_columns, has_remainder
 from btd_ppl.btd.solver.nesting import Nesting
 from btd_ppl.btd.solver.prediction import HeldOut
 from btd_ppl.btd.terms.term import terms_of
@@ -34,6 +35,7 @@ class NoiseChoice:
     nesting: Nesting
     budget: Work
     nonnegative: bool
+    may_have_remainder: bool
     evidence: dict[str, float] = field(default_factory=dict)
 
     def run(self, warm: Posterior) -> Climb:
@@ -50,7 +52,6 @@ class NoiseChoice:
         for step in steps:
             best = best if self.budget.reached(best.work) else step(best)
         self._noted(best)
-        self.evidence |= dict.fromkeys(self.nesting.too_large - {*self.evidence}, math.nan)
         return best
 
     def _chosen(self, warm: Posterior) -> Climb:
@@ -158,6 +159,9 @@ class NoiseChoice:
     def _completed(self, best: Climb) -> Climb:
         if best.stop != Stop.WORK_LIMIT:
             return best
+        q = best.state
+        if self.may_have_remainder and faint_columns(q) and has_remainder(q, self._fitter.view(q.noise)):
+            return best  # more columns would only go to the remainder
         left, revise = self.budget - best.work, self.nesting.revised
         more = self._fitter.fit(best.state, left, tuning.WINNER_SHARE, afresh=False, revise=revise)
         return replace(best.versus(more, -tuning.DECISIVE), stop=more.stop)

@@ -10,18 +10,21 @@ import numpy as np
 from btd_ppl.btd.noise import WEIGHTINGS, NoiseModel
 from btd_ppl.btd.noise.binary import Bernoulli
 from btd_ppl.btd.noise.census import Census
+from btd_ppl.btd.noise.remainder import Remainder
 from btd_ppl.btd.options import Options
 from btd_ppl.btd.posterior import Posterior, Relevance
-from btd_ppl.btd.solver.climbs import Climb, allowance, climb_elbo, climb_evidence, seeded
+from btd_ppl.btd.solver.climbs import Climb, allowance, climb_elbo, constrained, seeded
 from btd_ppl.btd.solver.fitter import Fitter
+from btd_ppl.btd.solver.leading import Leading, continued, leading_terms, with_remainder
 from btd_ppl.btd.solver.nesting import Nesting
 from btd_ppl.btd.solver.noise_choice import NoiseChoice
+from btd_ppl.btd.solver.path import CloseFit
 from btd_ppl.btd.solver.sweeps import table_one_sweep, update_maps, update_vectors_and_noise
-from btd_ppl.btd.solver.warm import Warm
-from btd_ppl.btd.terms.constraints import nonnegative_terms, with_ranks
+from btd_ppl.btd.solver.unseen_rows import rows_filled, terms_with_copied_rows, with_copied_rows
+from btd_ppl.btd.solver.warm import Warm, revived
 from btd_ppl.btd.terms.limits import Limits
 from btd_ppl.btd.terms.scales import flat_scales
-from btd_ppl.btd.terms.term import Term, terms_of
+from btd_ppl.btd.terms.term import Term
 from btd_ppl.core import tuning
 from btd_ppl.core.ascent import Stop, Work, ascend
 from btd_ppl.observations.dense import Dense
@@ -35,6 +38,8 @@ class Outcome(NamedTuple):
     data: Dense
     noise_evidence: dict[str, float]
     rescaled: float = 1.0
+    leading: Leading | None = None  # the terms to fit beside a remainder, if the climb is only a close fit
+    close: CloseFit | None = None  # once that is done
 
 
 def solve(data: Dense, scale: float, warm: Warm, options: Options, rng: np.random.Generator) -> Outcome:
@@ -54,15 +59,47 @@ def solve(data: Dense, scale: float, warm: Warm, options: Options, rng: np.rando
     else:
         nesting = Nesting(Fitter(seen, limits, rng), census, noise, WEIGHTINGS * options.noise.is_open)
         outcome = _solve_auto(nesting, warm, options)
-    return outcome if seen is data else _uncropped(outcome, data, kept, options)
+    if outcome.leading:
+        outcome = _with_remainder(
+            outcome, outcome.leading, data.divided(outcome.rescaled), kept, options, rng
+        )
+    elif seen is not data:
+        outcome = _uncropped(outcome, data, kept, options)
+    if options.noise.has_remainder is False or options.strategy == "paper":
+        return outcome
+    return outcome._replace(climb=rows_filled(outcome.climb, outcome.data, options, rng))
+
+
+def resume(
+    q: Posterior, close: CloseFit | None, data: Dense, options: Options, rng: np.random.Generator
+) -> Outcome:
+    """Go on with a fit that has a remainder."""
+    data = by_entry(data.on_host())
+    climb = continued(
+        revived(q, data), data, options, options.budget, q.noise.get(Remainder).beside_plateau, rng
+    )
+    return Outcome(rows_filled(climb, data, options, rng), data, {}, close=close)
+
+
+def _with_remainder(
+    outcome: Outcome,
+    leading: Leading,
+    data: Dense,
+    kept: list[np.ndarray],
+    options: Options,
+    rng: np.random.Generator,
+) -> Outcome:
+    found = outcome.climb
+    q, data = with_copied_rows(found.state, kept), data.on_host()
+    q = replace(q, noise=q.noise.each(lambda piece: piece.on_host()))
+    close, leading = CloseFit.of(q), leading._replace(terms=terms_with_copied_rows(leading.terms, kept))
+    climb = with_remainder(q, close, leading, data, options, options.budget - found.work, rng)
+    return outcome._replace(climb=found.then(climb), data=by_entry(data), close=close)
 
 
 def _uncropped(outcome: Outcome, data: Dense, kept: list[np.ndarray], options: Options) -> Outcome:
     """Each unseen row starts as a copy of its neighbour, and one update of the factors gives it the prior."""
-    q, data = outcome.climb.state, data.divided(outcome.rescaled)
-    indices = [(rows.cumsum() - 1).clip(0) for rows in kept]
-    A, B, C = (factor.at(factor.mean[rows], len(rows)) for factor, rows in zip(q.factors, indices))
-    q = replace(q, A=A, B=B, C=C, noise=q.noise.each(lambda piece: piece.taken(indices)))
+    q, data = with_copied_rows(outcome.climb.state, kept), data.divided(outcome.rescaled)
     seen = q.noise.observe(data)
     q = update_vectors_and_noise(update_maps(q, seen), seen)
     left = options.budget - outcome.climb.work
@@ -73,11 +110,18 @@ def _uncropped(outcome: Outcome, data: Dense, kept: list[np.ndarray], options: O
 
 def _solve_auto(nesting: Nesting, warm: Warm, options: Options) -> Outcome:
     fitter, budget = nesting.fitter, options.budget
-    choice, limits = NoiseChoice(nesting, budget, options.nonnegative is True), fitter.limits
+    choice = NoiseChoice(
+        nesting, budget, options.nonnegative is True, options.noise.has_remainder is not False
+    )
+    limits = fitter.limits
     found = choice.run(seeded(warm.terms, fitter.data, warm.variance, warm.noise))
     q, data, rescaled = found.state, fitter.view(found.state.noise), 1.0
     if warm.noise is None:  # a fit that goes on keeps its scale, and with it the meaning of its ELBO
         q, data, rescaled = on_robust_scale(q, data)
+    may_go_on = options.noise.has_remainder or not (warm.noise or budget.reached(found.work))
+    if may_go_on and (leading := leading_terms(replace(found, state=q), data, nesting, options)):
+        return Outcome(replace(found, state=q), data, choice.evidence, rescaled, leading)
+    evidence = choice.evidence | dict.fromkeys(nesting.too_large - {*choice.evidence}, math.nan)
     limits = replace(
         limits.at_most(math.inf, q.noise.observe(data).most_columns), fixed=bool(options.n_terms)
     )
@@ -86,10 +130,10 @@ def _solve_auto(nesting: Nesting, warm: Warm, options: Options) -> Outcome:
         found = replace(found, stop=Stop.SIZE_LIMIT)
     share = 1 if options.nonnegative or options.n_terms else tuning.FINAL_SHARE
     left = (budget - found.work).at_most(operations=share * allowance(data, q.noise))
-    held = _constrained(q, data, options, limits, left, fitter.rng)
+    held = constrained(q, data, options, limits, left, fitter.rng)
     last = held.then(climb_elbo(held.state, data, limits, left - held.work, options.priors, options.tol))
     stop = budget.reached(found.work + last.work) or (last if found.stop == Stop.CONVERGED else found).stop
-    return Outcome(replace(found.then(last), stop=stop), data, choice.evidence, rescaled)
+    return Outcome(replace(found.then(last), stop=stop), data, evidence, rescaled)
 
 
 def on_robust_scale(q: Posterior, data: Dense) -> tuple[Posterior, Dense, float]:
@@ -100,21 +144,6 @@ def on_robust_scale(q: Posterior, data: Dense) -> tuple[Posterior, Dense, float]
     q = replace(q, C=q.C.scaled(np.full(len(q.ranks), 1 / rms)), error=q.error / rms**2)
     q = replace(q, noise=q.noise.each(lambda piece: piece.divided(rms)))
     return flat_scales(q, data.count), data.divided(rms), rms
-
-
-def _constrained(
-    q: Posterior, data: Dense, options: Options, limits: Limits, budget: Work, rng: np.random.Generator
-) -> Climb:
-    """In line with what the user fixed: the ranks, their number, or the signs."""
-    ranks = options.ranks or q.ranks + (1,) * ((options.n_terms or 0) - len(q.ranks))
-    ranks_hold = sorted(ranks) == sorted(q.ranks)
-    if ranks_hold and not options.nonnegative:
-        return Climb(q, math.nan)
-    terms = terms_of(q) if ranks_hold else with_ranks(q, ranks, rng)
-    if options.nonnegative:
-        terms = nonnegative_terms(terms, maps_too=options.families[0].nonnegative)
-    q = seeded(terms, data, q.parts / q.beta, q.noise, options.families)
-    return climb_evidence(q, data, limits, budget, tuning.CONSTRAINED_SWEEPS)
 
 
 def _solve_paper(

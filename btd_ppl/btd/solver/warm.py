@@ -1,11 +1,13 @@
 """Starting from an earlier fit."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from btd_ppl.btd.noise import NoiseModel
 from btd_ppl.btd.options import Options
+from btd_ppl.btd.posterior import Posterior
 from btd_ppl.btd.terms.term import Term, nonempty
 from btd_ppl.observations.dense import Dense
 from btd_ppl.observations.errors import Errors
@@ -36,11 +38,8 @@ class Warm(NamedTuple):
         return cls(nonempty(t.cut(np.count_nonzero(t.strengths > 1e-12)) for t in terms[: limits.max_terms]))
 
     def resuming(self, init: Any, data: Dense) -> Self:
-        """A saved noise lacks what only sweeps read, which one update brings back."""
-        q = init.posterior.q
-        seen = q.noise.observe(q.noise.view(data))
-        errors = Errors(seen, q.map_moments, q.C, seen.vector_equations(q.map_moments))
-        return self._replace(noise=q.noise.updated(errors, q.beta, True)[0], variance=q.parts / q.beta)
+        q = revived(init.posterior.q, data)
+        return self._replace(noise=q.noise, variance=q.parts / q.beta)
 
     def cropped(self, kept: list[np.ndarray]) -> Self:
         terms = [Term(*(factor[rows] for factor, rows in zip(term, kept))) for term in self.terms]
@@ -48,6 +47,13 @@ class Warm(NamedTuple):
             lambda piece: piece.taken([np.flatnonzero(rows) for rows in kept])
         )
         return self._replace(terms=terms, noise=noise)
+
+
+def revived(q: Posterior, data: Dense) -> Posterior:
+    """A saved noise lacks what only sweeps read, which one update brings back."""
+    seen = q.noise.observe(q.noise.view(data))
+    errors = Errors(seen, q.map_moments, q.C, seen.vector_equations(q.map_moments))
+    return replace(q, noise=q.noise.updated(errors, q.beta, True)[0])
 
 
 def is_candidate(init: Any, options: Options, shape: tuple[int, ...]) -> bool:

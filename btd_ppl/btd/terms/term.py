@@ -1,6 +1,6 @@
 """Point values of block terms: what starts and moves propose, and sweeps begin from."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -69,11 +69,11 @@ def terms_of(q: Posterior) -> list[Term]:
     return [Term(A[:, block], B[:, block], c) for block, c in zip(q.partition.blocks, C.T)]
 
 
-def maps_of(terms: list[Term], shape: tuple[int, ...]) -> np.ndarray:
+def maps_of(terms: Sequence[Term], shape: tuple[int, ...]) -> np.ndarray:
     return np.array([A @ B.T for A, B, _ in terms]).reshape(len(terms), *shape[:2])
 
 
-def vectors_of(terms: list[Term], size: int) -> np.ndarray:
+def vectors_of(terms: Sequence[Term], size: int) -> np.ndarray:
     return np.array([term.c for term in terms]).reshape(len(terms), size).T
 
 
