@@ -3,6 +3,8 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy.ndimage import gaussian_filter
+from scipy.signal import lfilter
 
 from btd_ppl import Noise, simulate_btd
 
@@ -96,6 +98,36 @@ def local_term(rng):
     truth, patch = plain(rng, (24, 24, 16), (3, 2, 1), 25), np.arange(24) < 3
     truth.maps[2] = 8 * np.outer(patch * rng.uniform(1, 2, 24), patch * rng.uniform(1, 2, 24))
     return with_factors(truth, truth.maps, truth.C, 25, rng)
+
+
+def coloured(truth, correlation=0.8, axis=0):
+    """With AR(1) noise along an axis."""
+    noise = lfilter([(1 - correlation**2) ** 0.5], [1, -correlation], truth.data - truth.signal, axis)
+    return replace(truth, data=truth.signal + noise)
+
+
+def wandering_peaks(rng, shape=(48, 40, 12), ranks=(2, 1, 1)):
+    """Spectra whose peaks move and widen a little from sample to sample, on a faint, sloping background."""
+    axes, columns = [np.linspace(0, 1, size)[:, None] for size in shape[:2]], sum(ranks)
+    centres = rng.permuted(np.tile(np.linspace(0.2, 0.8, columns), (2, 1)), axis=1)
+    members = np.repeat(np.eye(len(ranks)), ranks, axis=0)
+
+    def maps(fault):
+        moved, widths = rng.normal(centres, 0.1 * fault), 0.1 * rng.lognormal(0, fault, centres.shape)
+        A, B = (np.exp(-(((x - centre) / width) ** 2)) for x, centre, width in zip(axes, moved, widths))
+        return np.einsum("in,jn,nr->rij", A, B, members)
+
+    C = rng.uniform(0.1, 1, (shape[2], len(ranks)))
+    truth = with_factors(plain(rng, shape, ranks), maps(0), C, 55, rng)
+    samples = np.stack([np.tensordot(c, maps(0.01), 1) for c in C], axis=2)
+    background = 0.002 * (axes[0] * axes[1].T)[..., None] * rng.random(shape[2])
+    return replace(truth, data=truth.data - truth.signal + samples + background, noise_std=np.nan)
+
+
+def smooth_scene(rng, shape=(40, 36, 6)):
+    """Of no low rank."""
+    fields = gaussian_filter(rng.standard_normal((*shape[:2], 3)), (2, 2, 0))
+    return 1 + 4 * fields @ rng.random((3, shape[2])) + 0.02 * rng.standard_normal(shape)
 
 
 def rare_spikes(truth, rng):

@@ -157,7 +157,7 @@ PATH_STEP_DB = 2.0  # a column or two appear in each step
 CLEAR_PLATEAU_DB = 15.0  # misfit seldom leaves a gap of 10 between its columns, and true terms mostly one of 20
 SHORTEST_STAY_DB = 4.0  # for each structure in a run with one number of terms: ranks that never settle are no plateau
 WHOLE_PATH_WORK = 1e11  # for `path()`, a few seconds: it seldom needs more to reach the noise
-LOUD_TERMS_DB = -6.0  # where nothing lasts, terms must outlast noise of half the data's RMS
+LOUD_TERMS_DB = -5.0  # where nothing lasts, terms must outlast noise of a third of the data's mean square
 ABOVE_MISFIT_DB = 6.0  # correlated noise gives columns of its own up to about this far above its variance
 PATH_SHARE = 0.5  # of the search's work: plateaus lie at the cheap, coarse end
 
@@ -186,11 +186,11 @@ VARIANCE_STEPS = (-0.85, 100.0)  # relative: Fisher scoring may overshoot to a n
 FAINTEST_DIRECTION, FAINTEST_FIELD = 1e-9, 1e-12  # of an axis's largest variance, and of the residual's
 KRIGING_GAIN, FINAL_KRIGING_GAIN = 2e-5, 1e-6  # nats an entry in a step; a round starts from the last one's answer
 MOST_KRIGING_STEPS = 200  # about ten times the usual
-FIBRES_RULE = 0.5  # of the entries outside missing fibres, seen: with fewer, those fibres are not what slows it
 NUGGET_STEPS = 6  # each moves it by up to a factor of 7
 PROBED_ENTRIES, PROBES = 5e5, (1, 4)  # so many entries make the probes' own noise small beside the data's
 ALIKE_ROWS = 0.5  # a factor's mean squared step over its mean square, which is 2 for independent rows
 ROW_ROUNDS = 8  # a small field, whose spectrum may be very steep
+WIDE_HOLE, HOLE_ROUNDS = 4, 6  # pixels on a side, which scattered gaps seldom reach; enough to settle a spectrum
 FEWEST_MISSES = 8  # a kind of gap with fewer leans on the others
 
 # Error bars

@@ -37,7 +37,7 @@ def test_a_column_appears_at_the_level_that_random_matrix_theory_gives():
 )
 def test_the_choice(decibels, terms, is_plateau):
     close = CloseFit(orthogonal_terms(decibels, np.random.default_rng(0)), 10 ** (decibels[-1] / 10 - 0.6))
-    level, is_clear = close.choice(close.levels(Limits(), 1e11), 1)
+    level, is_clear = close.choice(close.levels(Limits(), 1e11))
     assert (len(level.terms), is_clear) == (terms, is_plateau)
 
 

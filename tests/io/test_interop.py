@@ -15,9 +15,10 @@ from btd_ppl.core.text import Summary
 def test_tensorly_rebuilds_the_reconstruction(name):
     result = example(name)
     kind = result.kind
+    terms = result.reconstruct(terms_only=True) if kind == "btd" else result.reconstruct()
     for form in ("cp", "tucker") if kind in ("btd", "separation") else ("tucker",):
         rebuilt = result.to_tensorly(form).to_tensor() + (result.mean if kind == "pta" else 0)
-        np.testing.assert_allclose(rebuilt, result.reconstruct(), atol=1e-10)
+        np.testing.assert_allclose(rebuilt, terms, atol=1e-10)
 
 
 @pytest.mark.parametrize("name", MAIN)

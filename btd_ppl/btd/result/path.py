@@ -29,7 +29,8 @@ if TYPE_CHECKING:
 
 def fit_path(fit: BTDFit) -> FitPath[BTDFit]:
     """Where the search does not pass through the fit's own ranks, they get a row of no length."""
-    close, own = fit._close or CloseFit.of(fit.posterior.q), tuple(sorted(fit.ranks, reverse=True))
+    close = fit._close or CloseFit.of(fit.posterior.q, int(fit.slice_counts.sum()))
+    own = tuple(sorted(fit.ranks, reverse=True))
     with one_blas_thread():
         levels = close.levels(Limits(max_rank=min(fit._shape[:2])), tuning.WHOLE_PATH_WORK)
     rows = [Plateau(level.ranks, level.from_db, level.to_db, close.explained(level)) for level in levels]

@@ -11,6 +11,7 @@ from btd_ppl.btd.noise.remainder import Remainder
 from btd_ppl.btd.options import Options
 from btd_ppl.btd.posterior import Posterior
 from btd_ppl.btd.solver.climbs import Climb, allowance, climb_elbo, climb_evidence, constrained, seeded
+from btd_ppl.btd.solver.holes import Holes
 from btd_ppl.btd.solver.misfit import faint_columns, has_remainder, may_run_on
 from btd_ppl.btd.solver.nesting import Nesting
 from btd_ppl.btd.solver.path import CloseFit
@@ -45,22 +46,20 @@ def leading_terms(best: Climb, data: Dense, nesting: Nesting, options: Options) 
         if is_sure or is_cut_short:
             nesting.too_large.add(f"{Remainder.tag}+{q.noise.name}".removesuffix("+gaussian"))
         return None
-    close, limits = CloseFit.of(q), fitter.limits
+    close, limits = CloseFit.of(q, data.count), fitter.limits
     levels = close.levels(replace(limits, min_terms=0), tuning.PATH_SHARE * allowance(data, q.noise))
     levels = [level for level in levels if len(level.terms) >= limits.min_terms]
     if options.ranks:
         levels = [level for level in levels if sorted(level.ranks) == sorted(options.ranks)]
-    level, is_plateau = close.choice(levels, data.count / math.prod(data.shape)) if levels else (None, False)
-    is_coarser = (
-        level is not None and limits.min_terms <= len(level.terms) and sum(level.ranks) < sum(q.ranks)
-    )
+    level, is_plateau = close.choice(levels)
+    is_coarser = limits.min_terms <= len(level.terms) and sum(level.ranks) < sum(q.ranks)
     if not (is_sure or (is_coarser and is_plateau) or (is_cut_short and faint_columns(q))):
         return None
-    if level and is_coarser and not options.ranks:
+    if options.ranks:
+        return Leading(level.terms if is_coarser and level.terms else list(close.terms), True)
+    if is_coarser:
         return Leading(level.terms, is_plateau, close.column_price(level))
-    return Leading(
-        level.terms if level and is_coarser else list(close.terms), is_plateau or bool(options.ranks)
-    )
+    return Leading(list(close.terms), is_plateau)
 
 
 def with_remainder(
@@ -75,26 +74,25 @@ def with_remainder(
     """Under q's noise. The terms start from their best fit to the close one, in line with what the user fixed."""
     data, limits = by_entry(data), replace(options.limits(data.shape), fixed=bool(options.n_terms))
     terms, whole = leading.terms, Climb(q, math.nan)
+    holes = Holes.of(q, data, budget, rng) if terms and not leading.are_a_plateau else None
     if terms or options.n_terms:
-        smooth = Dense.of(
-            data.tensor.like(
-                data.tensor.outer(maps_of(close.terms, data.shape), vectors_of(close.terms, data.depth))
-            )
-        )
+        signal = data.tensor.outer(maps_of(close.terms, data.shape), vectors_of(close.terms, data.depth))
+        if holes:
+            signal[holes.pixels] = holes.fill
+        smooth = Dense.of(data.tensor.like(signal))
         whole = climb_evidence(seeded(terms, smooth, close.variance), smooth, Limits(fixed=True), budget)
         whole = whole.then(constrained(whole.state, smooth, options, limits, budget - whole.work, rng))
         if options.nonnegative is True:
             whole = _grown(whole, smooth, leading.column_price, limits, budget)
         terms = terms_of(whole.state)
     start = seeded(terms, data, q.parts / q.beta, q.noise, options.families)
-    if (
-        options.nonnegative and terms
-    ):  # the rounds hold them, so they are fitted now, with weights that learn the misfit
+    if options.nonnegative and terms:  # the rounds hold them, so they are fitted now
         whole = whole.then(
             climb_evidence(start, data, limits, budget - whole.work, tuning.CONSTRAINED_SWEEPS)
         )
         start = seeded(terms_of(whole.state), data, q.parts / q.beta, q.noise, options.families)
-    return whole.then(continued(start, data, options, budget - whole.work, leading.are_a_plateau, rng))
+    whole = whole.then(continued(start, data, options, budget - whole.work, leading.are_a_plateau, rng))
+    return replace(whole, state=holes.widened(whole.state)) if holes else whole
 
 
 def _grown(best: Climb, data: Dense, price: float, limits: Limits, budget: Work) -> Climb:

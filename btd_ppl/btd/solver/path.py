@@ -40,14 +40,16 @@ class Level(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class CloseFit:
-    """Terms that follow the data down to its noise, and that noise's variance."""
+    """Terms that follow the data down to its noise, that noise's variance, and the share of the entries seen."""
 
     terms: tuple[Term, ...]
     variance: float
+    seen_share: float = 1.0
 
     @classmethod
-    def of(cls, q: Posterior) -> Self:
-        return cls(tuple(terms_of(q)), q.parts / q.beta / float(np.median(1 / q.noise.variance)))
+    def of(cls, q: Posterior, count: int) -> Self:
+        variance = q.parts / q.beta / float(np.median(1 / q.noise.variance))
+        return cls(tuple(terms_of(q)), variance, count / math.prod(factor.size for factor in q.factors))
 
     def levels(self, limits: Limits, operations: float) -> list[Level]:
         """One for each structure in turn, as far as the work allows."""
@@ -59,12 +61,12 @@ class CloseFit:
             levels.append(last._replace(from_db=first.from_db))
         return [level for level in levels if level.terms]
 
-    def choice(self, levels: Sequence[Level], seen_share: float) -> tuple[Level, bool]:
+    def choice(self, levels: Sequence[Level]) -> tuple[Level, bool]:
         """The level to report, and whether it is a clear plateau. The finest of those is the true structure.
 
-        Without one, it is the finest level that would outlast loud noise on the entries seen, and stands well above what
-        it leaves. But a number of terms may last while their ranks slowly fill. Such a run counts at its fine end, if it
-        is as long as a plateau or starts out loud.
+        Without one, it is the finest level that would outlast loud noise on the entries seen, and stands well above
+        what it leaves. But a number of terms may last while their ranks slowly fill. Such a run counts at its fine
+        end, if it is as long as a plateau or starts out loud.
         """
 
         def length(*run: Level) -> float:
@@ -75,17 +77,17 @@ class CloseFit:
 
         def is_loud(level: Level) -> bool:
             left = _decibels(level.misfit + self.variance)
-            return level.from_db >= max(
-                tuning.LOUD_TERMS_DB - _decibels(seen_share), left + tuning.ABOVE_MISFIT_DB
-            )
+            return level.from_db >= max(self._loud_db, left + tuning.ABOVE_MISFIT_DB)
 
-        loud = [Level([], math.inf, levels[0].from_db, math.nan), *filter(is_loud, levels)]
-        ends = [
-            run[-1]
-            for run in (list(run) for _, run in groupby(levels, lambda level: len(level.terms)))
-            if length(*run) >= tuning.SHORTEST_STAY_DB * len(run)
-            and (length(*run) >= tuning.CLEAR_PLATEAU_DB or any(map(is_loud, run)))
-        ]
+        def lasts(run: list[Level]) -> bool:
+            """The close fit's own number of terms lasts only because the path can find no more."""
+            is_long = length(*run) >= tuning.CLEAR_PLATEAU_DB and len(run[0].terms) < len(self.terms)
+            return length(*run) >= tuning.SHORTEST_STAY_DB * len(run) and (is_long or any(map(is_loud, run)))
+
+        top = levels[0].from_db if levels else math.inf
+        loud = [Level([], math.inf, top, math.nan), *filter(is_loud, levels)]
+        runs = (list(run) for _, run in groupby(levels, lambda level: len(level.terms)))
+        ends = [run[-1] for run in runs if lasts(run)]
         return min([loud[-1], *ends], key=lambda level: level.to_db), False
 
     def column_price(self, level: Level) -> float:
@@ -97,17 +99,21 @@ class CloseFit:
         return 1 - (level.misfit + self.variance) / (self._data.energy / self._data.count + self.variance)
 
     def record(self) -> Record:
-        return record("close fit", self, "variance", terms=tuple(map(tuple, self.terms)))
+        return record("close fit", self, "variance seen_share", terms=tuple(map(tuple, self.terms)))
 
     @classmethod
     def from_record(cls, saved: Record) -> Self:
-        return cls(tuple(Term(*term) for term in saved["terms"]), saved["variance"])
+        return cls(tuple(Term(*term) for term in saved["terms"]), saved["variance"], saved["seen_share"])
 
     def _steps(self, limits: Limits, operations: float) -> Iterator[Level]:
         whole, rng, terms = self._data, np.random.default_rng(0), list[Term]()
         energies, budget = np.vecdot(whole._rows, whole._rows).real, Work(math.inf, operations)
-        top = _decibels(energies[0] / self._edge)
-        for db in np.arange(top, min(_decibels(self.variance), top) - 1e-9, -tuning.PATH_STEP_DB):
+        top, bottom = (
+            (_decibels(variance) - self._loud_db) / tuning.PATH_STEP_DB
+            for variance in (energies[0] / self._edge, self.variance / self.seen_share)
+        )
+        for step in range(math.floor(top), math.ceil(min(bottom, math.floor(top))) - 1, -1):
+            db = self._loud_db + step * tuning.PATH_STEP_DB
             added = 10 ** (db / 10)
             loud = max(int(np.count_nonzero(energies > added * self._edge)), 1)
             depth = max([loud + tuning.SPARE_DIRECTIONS, *(len(term.c) for term in terms)])
@@ -137,6 +143,11 @@ class CloseFit:
             Scree(len(rows), self.variance, len(rows), False),
         )
         return Compressed(slices, basis @ turn, np.ones((len(c), 1)), shape, float(energies.sum()), scree)
+
+    @property
+    def _loud_db(self) -> float:
+        """A level of every path, so that where its steps happen to fall cannot change a choice."""
+        return tuning.LOUD_TERMS_DB - _decibels(self.seen_share)
 
     @property
     def _edge(self) -> float:

@@ -62,16 +62,23 @@ class RemainderFit:
         """
         shown = replace(self, data=self.data.without(hidden)) if hidden.any() else self
         targets, weights = (each[hidden] for each in _observations(start.q, self.data))
-        best, least = start, math.inf
+        best, least = start, [math.inf]  # the least of the squared misses, up to each round
 
         def settled(before: Round, state: Round, _: float) -> bool:
-            nonlocal best, least
+            nonlocal best
             misses = abs(targets - self._signal(before.q, state.kriging)[hidden]) ** 2 @ weights
-            if misses <= least:
-                best, least = before._replace(kriging=state.kriging), misses
-            is_slow = state.gain < tuning.FIELD_TOLERANCE * self.data.count
-            is_worse = state.done - max(best.done, tuning.STATIONARY_ROUNDS) > tuning.FIELD_PATIENCE
-            return state.done > tuning.STATIONARY_ROUNDS + 1 and (is_slow or is_worse)
+            if misses <= least[-1]:
+                best = before._replace(kriging=state.kriging)
+            least.append(min(misses, least[-1]))
+            if state.done <= tuning.STATIONARY_ROUNDS + 1:
+                return False
+            free = least[max(tuning.STATIONARY_ROUNDS - start.done + 1, 0) :]
+            lately = tuning.FIELD_PATIENCE
+            is_no_better = (
+                len(free) > lately
+                and free[-1] * (1 + 2 * lately * tuning.FIELD_TOLERANCE) > free[-lately - 1]
+            )
+            return is_no_better or state.gain < tuning.FIELD_TOLERANCE * self.data.count
 
         rounds = ascend(start, shown._round, settled, budget)
         q = best.q

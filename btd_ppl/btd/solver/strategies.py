@@ -92,7 +92,10 @@ def _with_remainder(
     found = outcome.climb
     q, data = with_copied_rows(found.state, kept), data.on_host()
     q = replace(q, noise=q.noise.each(lambda piece: piece.on_host()))
-    close, leading = CloseFit.of(q), leading._replace(terms=terms_with_copied_rows(leading.terms, kept))
+    close, leading = (
+        CloseFit.of(q, data.count),
+        leading._replace(terms=terms_with_copied_rows(leading.terms, kept)),
+    )
     climb = with_remainder(q, close, leading, data, options, options.budget - found.work, rng)
     return outcome._replace(climb=found.then(climb), data=by_entry(data), close=close)
 
