@@ -62,6 +62,7 @@ def refitter(data, **options):
         with patch.object(NoiseChoice, "run", once):
             return fit_btd(data, **options)
 
+    refit()  # which also uses the random numbers that later fits do not
     return refit
 
 

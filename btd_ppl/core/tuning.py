@@ -180,6 +180,7 @@ SIGNAL_AMPLITUDE = 0.5  # the power of the noise's sd that a remainder follows: 
 LEAST_NUGGET = 1e-5  # of the residual's variance: below it, single precision no longer resolves the noise
 FIRST_NUGGET = 0.2  # of the same, at least: with less, a poor first covariance is slow to krige
 FREE_STEP = 0.7  # of Fisher scoring's: the whole of it can fall into a cycle
+CYCLING = 2.0  # times the last step's gain: more is no chance of the probes, and halves the steps
 KNOT_RATIO = 2.0  # between the frequencies at which a spectrum may bend
 SPECTRUM_DAMPING = 4.0  # observations' worth, so that a frequency of which the data say nothing stays put
 VARIANCE_STEPS = (-0.85, 100.0)  # relative: Fisher scoring may overshoot to a negative variance
@@ -196,6 +197,8 @@ FEWEST_MISSES = 8  # a kind of gap with fewer leans on the others
 # Error bars
 RESPONSE_WORK, RESPONSE_DRAWS, RESPONSE_STEPS = 3e10, (8, 48), (20, 60)  # linear response within about a second
 RESPONSE_TOLERANCE = 1e-3  # far below the sampling error of its draws
+COUPLING_WORK, COUPLING_DEGREE = 3e10, 40  # a few seconds; and enough for terms whose vectors have a cosine of 0.99
+LEAST_COUPLING_DEGREE = 6  # a shorter series errs by more than it puts right
 LEAST_CURVATURE = 0.25  # of the weights' sum: the sandwich's bread may near zero under very heavy tails
 TAIL_EFFICIENCY = 0.5  # the dof is estimated too, which takes about half the information on the scale
 MEDIAN_EFFICIENCY = 0.25  # of a median of squares beside their mean, with room for heavy tails
@@ -203,6 +206,18 @@ NEW_SLICE_SWEEPS, NEW_SLICE_TOLERANCE = 200, 1e-7  # they are cheap, and results
 FALSE_ALARMS = 1e-3  # a monitored stream of slices should seldom cry wolf
 SMALLEST_EXCESS = 1.1  # noise levels drift by a few percent between real measurements
 FULL_MAP = 0.7  # parameters for each pixel seen: with more, a map's holes can take almost any value
+
+# Terms that are not determined
+SAME_TERM = 0.95  # the congruence at which the field takes two terms to be the same
+UNDETERMINED = 1 - SAME_TERM**2  # of a term's energy, in doubt beyond its noise
+NOTABLE_DOUBT = 0.01  # of the same: less would change no reading of a term, wherever it came from
+UNRESISTED = 1e3  # times its noise: a notable doubt so large is bounded by the prior, and not by the data
+CANCELLING = -0.85  # the congruence of two terms, at which chemometrics calls a fit degenerate
+FLAT_DRAWS, FLAT_STEPS, FLAT_TOLERANCE = 4, (20, 200), 1e-8  # one might miss a term; what is left must be only the flat
+FARTHEST_CHANGE = 1e3  # times a term's size: a null direction then moves one that is 60 dB stronger too
+RIVAL_DRAWS, RIVAL_WORK = (2, 8), 3e10  # replicates, as the work of a few seconds allows
+RIVAL_SIGMAS = 2.0  # of Vuong's statistic, within which new noise could reverse the evidence
+RIVAL_EXCESS = 3.0  # times the stated variance: so few replicates of a sound fit seldom give more
 
 # PTA
 PTA_NOISE_FLOOR = 1e-13  # of the variance: noiseless data has no finite likelihood, and float32 rounds just below

@@ -49,7 +49,7 @@ def test_the_elbo_equals_numpyros_estimate(case, extra):
             "beta",
             *(piece.site for piece in fit.posterior.q.noise.sites),
         ]
-        ratios = log_ratios(fit, fit.draw(6000, sites=sites))
+        ratios = log_ratios(fit, fit.draw(6000, sites=sites, mean_field=True))
     error = ratios.std() / np.sqrt(len(ratios))
     assert error < 0.15
     assert ratios.mean() == pytest.approx(fit.elbo, abs=4 * error)
@@ -60,7 +60,7 @@ def test_the_elbo_of_a_linearised_law_is_within_two_nats_of_numpyros_estimate(ca
     values, options = LAWS[case]
     fit = fit_btd(values, **options, priors=INFORMATIVE)
     with jax.enable_x64(True):
-        ratios = log_ratios(fit, fit.draw(2000, sites=[*fit.draw(1), "u", "remainder_core"]))
+        ratios = log_ratios(fit, fit.draw(2000, sites=[*fit.draw(1), "u", "remainder_core"], mean_field=True))
     assert fit.ranks
     assert ratios.mean() == pytest.approx(fit.elbo, abs=2)
 
@@ -75,7 +75,7 @@ def test_the_guide_samples_what_draw_does(case):
 
     with jax.enable_x64(True):
         sampled = np.asarray(jax.jit(jax.vmap(factor))(jax.random.split(jax.random.key(0), 3000)))
-    drawn = fit.draw(3000)["A"]
+    drawn = fit.draw(3000, mean_field=True)["A"]
     assert np.abs((sampled.mean(0) - drawn.mean(0)) / drawn.std(0)).max() < 0.15
     np.testing.assert_allclose(sampled.std(0), drawn.std(0), rtol=0.15)
 

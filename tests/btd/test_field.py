@@ -106,7 +106,7 @@ def test_the_slope_of_a_step_is_the_gradient_of_ptas_likelihood(kind, probes, to
         masks(SHAPE, rng)[kind],
     )
     monkeypatch.setattr(learning, "_free_step", lambda *given: slopes.append(given[1]) or step(*given))
-    learning.improved(kriged(covariance, values, 2 * seen, rng, probes), 1, free=True)
+    learning.improved(kriged(covariance, values, 2 * seen, rng, probes), 1, tuning.FREE_STEP)
     first, *rest = (axis.loadings for axis in covariance.axes)
 
     def log_likelihood(change):
@@ -131,7 +131,9 @@ def test_steps_recover_each_axis_and_trust_only_a_stationary_prior(share):
     covariance, kriging = Kronecker.first(shape), None
     for done in range(15):
         kriging = kriged(covariance, values, weights, np.random.default_rng(1), 4, kriging)
-        covariance, gain = learning.improved(kriging, 1, done >= tuning.STATIONARY_ROUNDS)
+        covariance, gain = learning.improved(
+            kriging, 1, tuning.FREE_STEP * (done >= tuning.STATIONARY_ROUNDS)
+        )
     for found, true in zip(matrices(covariance), truth):
         assert np.linalg.norm(found / found.trace() * true.trace() - true) < 0.2 * np.linalg.norm(true)
     smooth, patterned, white = (axis.confidence for axis in covariance.axes)

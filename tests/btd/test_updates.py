@@ -98,7 +98,7 @@ def test_the_sweeps_error_matches_brute_force(case):
 def test_the_signals_mean_and_sd_match_draws(case):
     values, options = CASES[case]
     fit = fit_btd(values, **options, noise="gaussian")
-    draws = fit.draw(6000, sites="ABC")
+    draws = fit.draw(6000, sites="ABC", mean_field=True)
     A, B, C = (v[:, 0] + 1j * v[:, 1] if v.ndim == 4 else v for v in (draws[name] for name in "ABC"))
     signal = fit.scale * np.einsum("sin,sjn,skn->sijk", A, B, C[:, :, fit.posterior.q.partition.term])
     if not fit.nonnegative:  # which reports the mode

@@ -16,9 +16,10 @@ from btd_ppl.core import tuning
 from btd_ppl.observations.samples_products import cross
 
 
-def improved(kriging: Kriging, noise_change: float, free: bool) -> tuple[Kronecker, float]:
+def improved(kriging: Kriging, noise_change: float, free_step: float) -> tuple[Kronecker, float]:
     """A step for each axis in turn, once the noise's variance is multiplied by `noise_change`; and the nats gained.
 
+    `free_step` is the share of its own that a free covariance takes, or 0 while all are stationary.
     Each step rescales the scores for the next as white noise would, which spares kriging again.
     """
     axes, gain, parts = list(kriging.covariance.axes), 0.0, kriging.parts
@@ -30,7 +31,7 @@ def improved(kriging: Kriging, noise_change: float, free: bool) -> tuple[Kroneck
         root, others = np.sqrt(spectrum * change), tuple({0, 1, 2} - {mode})
         scores = root * np.sqrt(change) * kriging.scores[:parts]
         expected = parts * (root**2 * kriging.information).sum(others)
-        if free and axis.vectors is not None:
+        if free_step and axis.vectors is not None:
             slope = cross(scores, scores, mode).astype(float)
             if probes := len(kriging.truths):
                 drawn = root * kriging.scores[parts:]
@@ -40,7 +41,7 @@ def improved(kriging: Kriging, noise_change: float, free: bool) -> tuple[Kroneck
             shares = shares[None]
             curvature = parts * cross(shares, shares, mode).astype(float)
             axes[mode], factors, nats = _free_step(
-                axis, slope, curvature, 1 + parts / probes if probes else 1
+                axis, slope, curvature, 1 + parts / probes if probes else 1, free_step
             )
         else:
             slope = (scores**2).sum(0).sum(others) - expected
@@ -58,7 +59,7 @@ def _stationary_step(slope: np.ndarray, curvature: np.ndarray) -> tuple[np.ndarr
 
 
 def _free_step(
-    axis: AxisCovariance, slope: np.ndarray, curvature: np.ndarray, noisiness: float
+    axis: AxisCovariance, slope: np.ndarray, curvature: np.ndarray, noisiness: float, share: float
 ) -> tuple[AxisCovariance, np.ndarray, float]:
     """In coordinates where the covariance is the identity. The second result is the new one's diagonal there.
 
@@ -72,7 +73,7 @@ def _free_step(
     centre *= size / centre.trace()
     weight = size + axis.confidence
     slope = slope + weight * (centre - np.eye(size))
-    step, turn = np.linalg.eigh(tuning.FREE_STEP * slope / (curvature + weight))
+    step, turn = np.linalg.eigh(share * slope / (curvature + weight))
     step = step.clip(*tuning.VARIANCE_STEPS)
     relative = turn * (1 + step) @ turn.T
     distance = size * math.log(np.vdot(turn / (1 + step), centre @ turn) / size)

@@ -51,9 +51,12 @@ class Belief(Protocol):
 
     def describe_noise(self, scale: float) -> list[str]: ...
     def new_slices(self, data: Dense) -> NewSlices: ...
-    def draw(
-        self, n: int, rng: np.random.Generator, sites: Collection[str] | None
-    ) -> dict[str, np.ndarray]: ...
+    def determinacy(self, close: Any, converged: bool) -> Any:
+        """For each term, the `causes` that leave it undetermined, and the `widening` of its variances."""
+
+    def draws(self, widening: np.ndarray, count: int, seed: int) -> Any:
+        """Which give their `sites`, and each one's `signal`."""
+
     def draw_guide(
         self, n: int, rng: np.random.Generator, sites: Collection[str] | None
     ) -> dict[str, np.ndarray]: ...

@@ -25,6 +25,7 @@ def dataset_variables(fit: BTDFit, level: float) -> Variables:
         "C_low": ((k, "term"), bounds.C.low, "lower credible bound", False),
         "C_high": ((k, "term"), bounds.C.high, "upper credible bound", False),
         "rank": (("term",), np.array(fit.ranks, int), "rank of the map", False),
+        "determined": (("term",), np.array(fit.determined, bool), "whether the data pins it down", False),
         "A": ((i, "column"), A, "left factor", False),
         "B": ((j, "column"), B, "right factor", False),
         "column_term": (("column",), partition.term.copy(), "term", False),

@@ -1,5 +1,6 @@
 """`BTDFit`: a posterior, read in the user's units and axis order."""
 
+import math
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -210,11 +211,21 @@ class BTDFit(Result):
 
     def term_intervals(self, level: float = 0.95) -> TermIntervals:
         """Credible bounds on each entry of `maps` and of `C`."""
-        maps, vectors = (normal_width(level) * np.sqrt(each) for each in self.posterior.term_variances)
+        (maps, vectors), (map_factor, vector_factor) = (
+            self.posterior.term_variances,
+            self._determinacy.widening,
+        )
+        variances = maps * map_factor[:, None, None], (vectors * vector_factor).clip(max=1)
+        maps, vectors = (normal_width(level) * np.sqrt(each) for each in variances)
         return TermIntervals(
             around(self.maps, self.scale * maps, self.nonnegative is True),
             around(self.C, vectors, bool(self.nonnegative)),
         )
+
+    @property
+    def determined(self) -> tuple[bool, ...]:
+        """Whether the data pins each term down. Those that it does not get wide bars, and `summary()` says why."""
+        return tuple(cause is None for cause in self._determinacy.causes)
 
     def noise_interval(self, level: float = 0.95) -> tuple[float, float]:
         """Credible bounds on `noise_std`."""
@@ -241,11 +252,20 @@ class BTDFit(Result):
         """The best structure at each level of detail, as a table and a plot. `path[i]` is the fit of row i."""
         return fit_path(self)
 
-    def draw(self, n: int, seed: int = 0, sites: Collection[str] | None = None) -> dict[str, np.ndarray]:
-        """Draws from the guide, by site name, without JAX. A remainder is integrated out, unless its site is named."""
+    def draw(
+        self, n: int, seed: int = 0, sites: Collection[str] | None = None, *, mean_field: bool = False
+    ) -> dict[str, np.ndarray]:
+        """Draws from the posterior that the intervals describe, by site name, without JAX.
+
+        Beside a remainder or undetermined terms, the factors do not multiply out to the signal: name the site "signal".
+        With `mean_field`, the draws are those of `guide`.
+        """
         size = 4 * sum(factor.nbytes for factor in (self.estimate.A, self.estimate.B, self.estimate.C))
+        size += 2 * self.estimate.C.itemsize * math.prod(self._shape) * ("signal" in (sites or ()))
         require_memory(whole_number("n", n) * size, f"{n} draws", "ask for fewer")
-        return self.posterior.draw(n, np.random.default_rng(seed), sites)
+        if mean_field:
+            return self.posterior.draw_guide(n, np.random.default_rng(seed), sites)
+        return self._draws(n, seed).sites(sites)
 
     def summary(self) -> Summary:
         return Summary(summarise(self))
@@ -253,8 +273,6 @@ class BTDFit(Result):
     @property
     def model(self) -> Callable[[], None]:
         """The NumPyro model of this fit, with the scaled data, the ranks and the priors bound."""
-        if self.data is None:
-            raise ValueError("a loaded fit does not hold its data; use fit.with_data(data)")
         if not self.ranks:
             raise ValueError(
                 "this fit has no terms, so its only parameter is the noise: see noise_interval()"
@@ -309,6 +327,8 @@ class BTDFit(Result):
     @property
     def _store(self) -> Store:
         """The data as it was fitted, on the host."""
+        if self.data is None:
+            raise ValueError("a loaded fit does not hold its data; use fit.with_data(data)")
         store = store_of(np.asarray(intake(self.data)[0]), self.vector_mode)
         store = without_dead_fibres(store) if self._dead is None else replace(store, dead=self._dead)
         data, scale = observe(store)
@@ -325,6 +345,13 @@ class BTDFit(Result):
         return own.shape == fingerprint.shape and np.allclose(
             fingerprint, own, 1e-6, 1e-6 * np.median(abs(own))
         )
+
+    @cached_property
+    def _determinacy(self) -> Any:
+        return self.posterior.determinacy(self._close, self.converged)
+
+    def _draws(self, count: int, seed: int) -> Any:
+        return self.posterior.draws(self._determinacy.widening, count, whole_number("seed", seed, least=0))
 
     @cached_property
     def _lengths(self) -> np.ndarray:

@@ -13,15 +13,20 @@ from btd_ppl.btd.guide import btd_guide, draw_sites
 from btd_ppl.btd.noise import PIECES, NoiseModel
 from btd_ppl.btd.noise.discrete import Discrete
 from btd_ppl.btd.noise.limits import Censoring
-from btd_ppl.btd.noise.remainder import Remainder, real_parts
+from btd_ppl.btd.noise.remainder import Remainder
 from btd_ppl.btd.noise.tails import Tails
 from btd_ppl.btd.posterior import Posterior, Relevance
 from btd_ppl.btd.priors import BTDPriors
 from btd_ppl.btd.result.belief import Belief, NewSlices
+from btd_ppl.btd.result.determinacy import Determinacy, determinacy
+from btd_ppl.btd.result.draws import Draws
 from btd_ppl.btd.result.linear_response import linear_response_factors
+from btd_ppl.btd.result.linearised import Linearised
 from btd_ppl.btd.result.marginal import marginal
 from btd_ppl.btd.result.new_slices import fit_new_slices, new_slices_beside_remainder
+from btd_ppl.btd.solver.path import CloseFit
 from btd_ppl.btd.terms.pruning import undetected_share
+from btd_ppl.core import tuning
 from btd_ppl.core.intervals import normal_width
 from btd_ppl.core.records import Record, record, restore, values
 from btd_ppl.core.threads import one_blas_thread
@@ -87,59 +92,85 @@ class MeanField(Belief):
 
     @cached_property
     def noise_variance(self) -> np.ndarray:
+        return self.white_variance * self.q.noise.variance
+
+    @property
+    def white_variance(self) -> float:
         """1 / beta is a little high, as mean-field pays for rotations and scales as if they could fit noise."""
         q = self.q
-        excess = 0 if q.noise.beta else self._gauge_size / self._residual_size
-        return q.parts / q.beta * (1 - excess) * q.noise.variance
+        return q.parts / q.beta * (1 - (0 if q.noise.beta else self._gauge_size / self._residual_size))
+
+    @property
+    def undetected_variance(self) -> np.ndarray | float:
+        return self.undetected * (1 / self.q.beta if self.law else self.noise_variance)
 
     def signal_variance(self, terms_only: bool = False) -> np.ndarray:
         """What the remainder leaves in doubt about the terms counts in their sum as far as it is itself in doubt."""
         if not (remainder := self.remainder):
-            return self._terms_variance(self.q)
-        wide = self._terms_variance(self._marginal)
+            variance = self.terms_variance(self.q)
+            return np.add(variance, self.undetected_variance, out=variance)
+        wide = self.terms_variance(self.marginal)
         if terms_only:
             return wide
-        narrow = self._terms_variance(self.q)
+        narrow = self.terms_variance(self.q)
         doubt = remainder.spread / np.maximum(remainder.prior_variance, remainder.spread)
         return narrow + remainder.spread + doubt * (wide - narrow).clip(0)
 
-    def _terms_variance(self, q: Posterior) -> np.ndarray:
+    def terms_variance(self, q: Posterior) -> np.ndarray:
         """E|x|^2 - |E x|^2, times the sandwich factor."""
         maps = q.map_moments
         variance = np.ascontiguousarray(outer(maps.pairs, vector_pairs(q.C, q.partition, folded=True)).real)
         for row, mean in zip(variance, maps.mean.swapaxes(0, 1)):
             row -= np.abs(mean.T @ q.C.mean.T) ** 2
-        variance *= self._sandwich_factor
-        variance += self.undetected * (1 / q.beta if self.law else self.noise_variance)
+        variance *= self.sandwich_factor
         return np.maximum(variance, 0, out=variance)
 
     @property
-    def _sandwich_factor(self) -> float:
+    def sandwich_factor(self) -> float:
         """Beside a remainder, little of the terms' doubt is the noise's."""
         return 1.0 if self.remainder else self.tails.sandwich_factor
 
     @cached_property
-    def _marginal(self) -> Posterior:
+    def marginal(self) -> Posterior:
         with one_blas_thread():
             return marginal(self.q, self.remainder) if self.remainder and self.ranks else self.q
 
     @cached_property
+    def linearised(self) -> Linearised:
+        return Linearised(self.q, self.seen_shape, self._count)
+
+    @cached_property
+    def response_factors(self) -> np.ndarray:
+        with one_blas_thread():
+            return np.array(linear_response_factors(self.linearised)) if self.ranks else np.ones((2, 0))
+
+    @cached_property
     def term_variances(self) -> tuple[np.ndarray, np.ndarray]:
-        """By the delta method for |c| E and c / |c|, times the linear response and sandwich factors."""
-        q = self._marginal
+        """With the remainder integrated out, times the linear response and sandwich factors."""
+        maps, vectors = self.mean_field_variances(self.marginal)
+        map_factor, vector_factor = self.response_factors * self.sandwich_factor
+        return maps * map_factor[:, None, None], (vectors * vector_factor).clip(0, 1)
+
+    @staticmethod
+    def mean_field_variances(q: Posterior) -> tuple[np.ndarray, np.ndarray]:
+        """By the delta method for |c| E and c / |c|."""
         maps, squares = q.map_moments, np.abs(q.C.mean) ** 2
         length = np.maximum(squares.sum(0), 1e-200)
         along = (q.C.variance * squares).sum(0) / length
+        size = np.where(
+            length < tuning.RESOLUTION * q.C.energy, q.C.energy, length
+        )  # where it is switched off
         map_variance = np.empty(maps.mean.shape)
         for r, mean in enumerate(maps.mean):
             square = np.abs(mean) ** 2
-            map_variance[r] = length[r] * (maps.pair(r, r).real - square) + along[r] / q.parts * square
+            map_variance[r] = size[r] * (maps.pair(r, r).real - square) + along[r] / q.parts * square
         unit = squares / length
         vector_variance = (q.C.variance * (1 - 2 * unit / q.parts) + unit * along / q.parts) / length
+        return map_variance.clip(0), vector_variance.clip(0)
+
+    def determinacy(self, close: CloseFit | None, converged: bool) -> Determinacy:
         with one_blas_thread():
-            factors = linear_response_factors(q, self.seen_shape, self._count)
-        map_factor, vector_factor = (factor * self._sandwich_factor for factor in factors)
-        return map_variance.clip(0) * map_factor[:, None, None], (vector_variance * vector_factor).clip(0, 1)
+            return determinacy(self, close, converged)
 
     def noise_bounds(self, level: float) -> tuple[float, float]:
         """Fitted parameters use up entries, which mean-field forgets.
@@ -168,15 +199,8 @@ class MeanField(Belief):
     ) -> dict[str, np.ndarray]:
         return draw_sites(self.q, self.priors, self._count, n, rng, sites)
 
-    def draw(self, n: int, rng: np.random.Generator, sites: Collection[str] | None) -> dict[str, np.ndarray]:
-        """Without the remainder's core, the factors are drawn with it integrated out."""
-        draws = self.draw_guide(n, rng, sites)
-        if self.remainder and Remainder.site not in draws:
-            for name, own, wide in zip("ABC", self.q.factors, self._marginal.factors):
-                if name in draws:
-                    drawn = real_parts(wide.draw(n, rng)).swapaxes(0, 1).reshape(draws[name].shape)
-                    draws[name] = abs(drawn) if own.nonnegative else drawn
-        return draws
+    def draws(self, widening: np.ndarray, count: int, seed: int) -> Draws:
+        return Draws(self, widening, count, seed)
 
     def model(self, data: np.ndarray) -> partial:
         from btd_ppl.btd.measured import measured_model

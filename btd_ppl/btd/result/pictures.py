@@ -33,7 +33,9 @@ def terms(fit: BTDFit, terms: int | Iterable[int] | None = None, level: float = 
         draw_map(left, fit.maps[r], rows, columns, units=fit.labels.units or "")
         draw_vector(right, along, fit.C[:, r], (low[:, r], high[:, r]))
         left.set_title(f"Term {r}: rank {fit.ranks[r]}, {percent(energy[r] / (energy.sum() or 1))}")
-    pairs[0, 1].set_title(f"vector, {100 * level:g}% band", color="dimgrey", size=8)
+        if not fit.determined[r]:
+            right.set_title("not determined", loc="right", color=ORANGE, size=8)
+    pairs[0, 1].set_title(f"{100 * level:g}% band", loc="left", color="dimgrey", size=8)
     if np.iscomplexobj(fit.C):
         figure.legend(*pairs[0, 1].get_legend_handles_labels(), ncols=2, loc="outside lower right")
     label_outer(pairs, across)

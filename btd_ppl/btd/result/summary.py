@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from btd_ppl.btd.field.covariance import AxisCovariance
+from btd_ppl.btd.result.determinacy import Cause
 from btd_ppl.btd.solver.symptoms import crowded_columns
 from btd_ppl.core import tuning
 from btd_ppl.core.text import counted, percent
@@ -41,7 +42,7 @@ def summarise(fit: "BTDFit") -> str:
             )
         )
     lines.append(f"ELBO {fit.elbo:.1f}, {STOP_REASONS[fit.stop_reason]}")
-    return "\n".join([*lines, *_cautions(fit), *_table(fit)])
+    return "\n".join([*lines, *_undetermined(fit), *_cautions(fit), *_table(fit)])
 
 
 def _remainder(fit: "BTDFit") -> list[str]:
@@ -79,6 +80,28 @@ def _noise(fit: "BTDFit") -> str:
     name = fit.noise.removeprefix("remainder").removeprefix("+") or "gaussian"
     share = [f"{percent(fit.shares['noise'])} of the sum of squares"] * bool(fit.posterior.remainder)
     return ", ".join([name, *share, level, *fit.posterior.describe_noise(fit.scale)])
+
+
+def _undetermined(fit: "BTDFit") -> list[str]:
+    causes, lines = fit._determinacy.causes, []
+    for cause in filter(None, dict.fromkeys(causes)):
+        terms = [str(r) for r, its in enumerate(causes) if its is cause]
+        lines.append(f"  term{'s' * (len(terms) > 1)} {', '.join(terms)}: {cause.value}")
+    if not lines:
+        return []
+    remedies = ["fewer terms"]
+    if set(causes) - {None, Cause.SWITCHED_OFF}:
+        may_be_held = fit.nonnegative is not True and not np.iscomplexobj(fit.C)
+        remedies = [
+            *["nonnegative=True, if the terms are amounts"] * may_be_held,
+            "another vector_mode",
+            *remedies,
+        ]
+    return [
+        "Not determined by the data, so their bars are wide:",
+        *lines,
+        f"  What may help: {'; '.join(remedies)}",
+    ]
 
 
 def _cautions(fit: "BTDFit") -> list[str]:

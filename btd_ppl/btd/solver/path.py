@@ -92,11 +92,11 @@ class CloseFit:
 
     def column_price(self, level: Level) -> float:
         """The mean square that one more column would have to explain at this level's fine end."""
-        return 10 ** (level.to_db / 10) * self._edge / self._data.count
+        return 10 ** (level.to_db / 10) * self.edge / self.data.count
 
     def explained(self, level: Level) -> float:
         """The share of the data's sum of squares."""
-        return 1 - (level.misfit + self.variance) / (self._data.energy / self._data.count + self.variance)
+        return 1 - (level.misfit + self.variance) / (self.data.energy / self.data.count + self.variance)
 
     def record(self) -> Record:
         return record("close fit", self, "variance seen_share", terms=tuple(map(tuple, self.terms)))
@@ -106,16 +106,16 @@ class CloseFit:
         return cls(tuple(Term(*term) for term in saved["terms"]), saved["variance"], saved["seen_share"])
 
     def _steps(self, limits: Limits, operations: float) -> Iterator[Level]:
-        whole, rng, terms = self._data, np.random.default_rng(0), list[Term]()
+        whole, rng, terms = self.data, np.random.default_rng(0), list[Term]()
         energies, budget = np.vecdot(whole._rows, whole._rows).real, Work(math.inf, operations)
         top, bottom = (
             (_decibels(variance) - self._loud_db) / tuning.PATH_STEP_DB
-            for variance in (energies[0] / self._edge, self.variance / self.seen_share)
+            for variance in (energies[0] / self.edge, self.variance / self.seen_share)
         )
         for step in range(math.floor(top), math.ceil(min(bottom, math.floor(top))) - 1, -1):
             db = self._loud_db + step * tuning.PATH_STEP_DB
             added = 10 ** (db / 10)
-            loud = max(int(np.count_nonzero(energies > added * self._edge)), 1)
+            loud = max(int(np.count_nonzero(energies > added * self.edge)), 1)
             depth = max([loud + tuning.SPARE_DIRECTIONS, *(len(term.c) for term in terms)])
             data = replace(whole, slices=whole.slices[:depth], energy=whole.energy + added * whole.count)
             vectors = np.zeros((data.depth, len(terms)), data.dtype)
@@ -131,7 +131,7 @@ class CloseFit:
                 return
 
     @cached_property
-    def _data(self) -> Compressed:
+    def data(self) -> Compressed:
         A, B, c = self.terms[0]
         shape = len(A), len(B), len(c)
         basis, triangle = np.linalg.qr(vectors_of(self.terms, len(c)))
@@ -150,19 +150,19 @@ class CloseFit:
         return tuning.LOUD_TERMS_DB - _decibels(self.seen_share)
 
     @property
-    def _edge(self) -> float:
+    def edge(self) -> float:
         """The energy, in noise variances, at which a column appears."""
-        return float(np.sqrt(self._data.shape[:2]).sum() ** 2)
+        return float(np.sqrt(self.data.shape[:2]).sum() ** 2)
 
     @cached_property
     def _baseline_db(self) -> float:
         """Above this level, a mean along each axis is all that shows. Its size says nothing of the structure."""
-        data = self._data
+        data = self.data
         (I, J, K), slices, mean = data.shape, data.slices, data.basis.mean(0)
         means = np.tensordot(mean, slices, 1)
         effects = [means.mean(1), means.mean(0), data.basis @ slices.mean((1, 2))]
         held = sum(np.var(effect) for effect in effects) + abs(means.mean()) ** 2
-        return _decibels(max(data.energy - held * I * J * K, 1e-300) / self._edge)
+        return _decibels(max(data.energy - held * I * J * K, 1e-300) / self.edge)
 
 
 def _decibels(variance: float) -> float:

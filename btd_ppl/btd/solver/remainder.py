@@ -38,6 +38,7 @@ class Round(NamedTuple):
     kriging: Kriging | None = None
     done: int = 0
     gain: float = math.inf
+    damping: float = 1.0
 
     def __str__(self) -> str:
         return f"{self.q}, and a remainder"
@@ -101,12 +102,15 @@ class RemainderFit:
     def _round(self, state: Round) -> Step[Round]:
         kriging, free = self._kriged(state, tuning.KRIGING_GAIN), state.done >= tuning.STATIONARY_ROUNDS
         q = self._with_noise_updated(state.q, kriging)
-        covariance, gain = improved(kriging, state.q.beta / q.beta, free)
+        covariance, gain = improved(kriging, state.q.beta / q.beta, free * tuning.FREE_STEP * state.damping)
+        is_cycling = state.done > tuning.STATIONARY_ROUNDS and gain > tuning.CYCLING * state.gain
         cost = kriging.operations + tuning.ROUND_ROTATIONS * tuning.rotation_cost(self.data.shape)
         if q.ranks and free and not q.C.nonnegative:
             climb = self._refitted_terms(q, kriging)
             q, cost = replace(climb.state, noise=q.noise, beta=q.beta), cost + climb.work.operations
-        return Step(Round(q, covariance, kriging, state.done + 1, gain), 0, cost)
+        return Step(
+            Round(q, covariance, kriging, state.done + 1, gain, state.damping / (1 + is_cycling)), 0, cost
+        )
 
     def _kriged(self, state: Round, tolerance: float) -> Kriging:
         values, weights = _residual(state.q, self.data, self._unit)

@@ -66,7 +66,7 @@ def _kriged(factor: Factor, seen: np.ndarray, rng: np.random.Generator) -> Facto
         change = max(
             left / kriging.noise_freedom, tuning.LEAST_NOISE_SHARE * mask.sum() / kriging.noise_freedom
         )
-        covariance, nugget = improved(kriging, change, free=False)[0], nugget * change
+        covariance, nugget = improved(kriging, change, free_step=0)[0], nugget * change
     kriging = Kriging.of(covariance, values, mask / nugget, probes, kriging)
     mean = centre + sizes * joined_parts(kriging.fields[: len(values)])[~seen, :, 0]
     variance = len(values) * (kriging.variance()[~seen].mean(1) + nugget)

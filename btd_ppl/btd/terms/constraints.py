@@ -9,7 +9,7 @@ from btd_ppl.core import tuning
 
 def with_ranks(q: Posterior, ranks: tuple[int, ...], rng: np.random.Generator) -> list[Term]:
     """Pair terms with the wanted ranks by size, then cut weak columns or add random ones at the noise level."""
-    found = sorted(terms_of(q), key=lambda term: -term.rank)
+    found = sorted(terms_of(q), key=lambda term: (-term.rank, -term.strengths.min()))
     I, J, K = q.A.size, q.B.size, q.C.size
     terms = []
     for r, rank in enumerate(sorted(ranks, reverse=True)):

@@ -48,6 +48,12 @@ def unmixed_terms(slices: np.ndarray, std: float, limits: Limits, W: np.ndarray 
     return cut_at_noise([term.lifted(left, right) for term in terms], std, limits)
 
 
+def random_mixtures(slices: np.ndarray, std: float, limits: Limits, rng: np.random.Generator) -> list[Term]:
+    """Unmixed only a little, so that each start has its own basin."""
+    turn = np.linalg.qr(rng.standard_normal((len(slices),) * 2)).Q
+    return unmixed_terms(slices, std, limits, turn.astype(slices.dtype))
+
+
 def cut_at_noise(terms: list[Term], std: float, limits: Limits) -> list[Term]:
     """Keep the singular vectors that stand above noise of the given sd in each map, as the limits allow."""
     values = np.array([term.strengths / np.linalg.norm(term.c) for term in terms])[:, : limits.max_rank]
