@@ -1,4 +1,4 @@
-"""Draw the README's picture: the four strongest terms that `btd-ppl demo pines` finds.
+"""Draw the README's picture: the four strongest terms of the scene in `btd-ppl demo pines`, with no remainder.
 
 python inference/readme_picture.py
 """
@@ -8,10 +8,10 @@ from pathlib import Path
 
 from PIL import Image
 
+from btd_ppl import fit_btd
 from btd_ppl.cli.demos import pines
 
-fit, headline, _ = pines(seed=0)
-print(headline)
+fit = fit_btd(pines(seed=0)[0].data, noise="gaussian")
 figure = fit.plot(terms=4)
 figure.suptitle(f"Indian Pines with noise at 15 dB: the strongest 4 of {fit.n_terms} terms")
 figure.savefig(drawn := io.BytesIO(), dpi=110)
