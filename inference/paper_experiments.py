@@ -19,9 +19,12 @@ EXPERIMENTS = {
 }
 
 
+SETTINGS = {"paper": {"strategy": "paper"}, "paper, 5 starts": {"strategy": "paper", "starts": 5}, "auto": {}}
+
+
 def measure(truth, strategy, seed):
     start = time.perf_counter()
-    fit = fit_btd(truth.data, strategy=strategy, seed=seed)
+    fit = fit_btd(truth.data, seed=seed, **SETTINGS[strategy])
     seconds = time.perf_counter() - start
     match = match_terms(truth, fit)
     return fit.n_terms == len(truth.ranks), match.exact, match.nmse, seconds
@@ -36,7 +39,7 @@ def main():
     for name, generate in EXPERIMENTS.items():
         rng = np.random.default_rng(arguments.seed)
         problems = [generate(rng) for _ in range(arguments.runs)]
-        for strategy in ("paper", "auto"):
+        for strategy in SETTINGS:
             count, exact, nmse, seconds = np.array(
                 [measure(p, strategy, n) for n, p in enumerate(problems)]
             ).T

@@ -4,6 +4,7 @@ import pytest
 from heuristics import HEURISTICS, measure
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", HEURISTICS)
 def test_the_fit_is_worse_without_it(name):
     off, problem, witnesses, saves_work = HEURISTICS[name]

@@ -36,6 +36,7 @@ def fit_btd(
     nonnegative: bool | Literal["C"] = False,
     priors: BTDPriors = VAGUE,
     strategy: str = "auto",
+    starts: int = 1,
     init: BTDFit | None = None,
     max_iter: int | None = None,
     tol: float = 1e-4,
@@ -57,6 +58,7 @@ def fit_btd(
         nonnegative: True for non-negative A, B and C, or "C" for the vectors alone.
         priors: The hyperparameters, for data scaled to unit RMS.
         strategy: "auto", or "paper" for Table I from a random over-complete start.
+        starts: How many starts "paper" makes, each within `max_iter`. The one of highest ELBO is kept.
         init: An earlier fit to start from, with maps of the same shape. Its options are not carried over.
             On the same data and with the same options, the ELBO never ends lower.
         max_iter: A cap on the sweeps of the whole fit. By default the work is bounded by the data's size.
@@ -66,7 +68,7 @@ def fit_btd(
     """
     noise = noise if isinstance(noise, Noise) else Noise(noise)
     options = Options(
-        ranks, n_terms, max_terms, max_rank, noise, nonnegative, priors, strategy, max_iter, tol
+        ranks, n_terms, max_terms, max_rank, noise, nonnegative, priors, strategy, max_iter, tol, starts
     )
     rng = np.random.default_rng(whole_number("seed", seed, least=0))
     if not (init is None or isinstance(init, BTDFit)):

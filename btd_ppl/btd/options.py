@@ -25,6 +25,7 @@ class Options:
     strategy: str = "auto"
     max_iter: Any = None
     tol: float = 1e-4
+    starts: int = 1
 
     def __post_init__(self) -> None:
         one_of("nonnegative", self.nonnegative, tuple(BY_OPTION))
@@ -50,6 +51,10 @@ class Options:
             raise ValueError(f"{self.n_terms} terms were asked for, but max_terms={self.max_terms}")
         if self.nonnegative and self.strategy == "paper":
             raise ValueError('nonnegative needs strategy="auto": the paper has no such constraint')
+        if whole_number("starts", self.starts) > 1 and self.strategy != "paper":
+            raise ValueError(
+                'starts needs strategy="paper"; for the default, check_stability tries other starts'
+            )
         if self.strategy == "paper" and self.noise.has_remainder:
             raise ValueError('a remainder needs strategy="auto": the paper has none')
 

@@ -84,6 +84,15 @@ def test_the_papers_strategy_reaches_the_same_optimum():
     assert match_terms(auto, paper).nmse < 1e-3
 
 
+def test_the_best_of_five_starts_mends_a_split_term():
+    truth = simulate_btd(seed=0)
+    one, five = (fit_btd(truth.data, strategy="paper", starts=starts) for starts in (1, 5))
+    assert five.elbo > one.elbo
+    assert (one.n_terms == 5, five.n_terms) == (False, 5)
+    with pytest.raises(ValueError, match='starts needs strategy="paper"'):
+        fit_btd(truth.data, starts=5)
+
+
 @pytest.mark.parametrize("strategy", ["auto", "paper"])
 @pytest.mark.parametrize("ranks", [(4, 3, 2), (2, 2), (5, 5, 5, 1), (1,) * 9])
 def test_fixed_ranks_are_kept(ranks, strategy):

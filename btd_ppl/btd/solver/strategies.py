@@ -55,7 +55,9 @@ def solve(data: Dense, scale: float, warm: Warm, options: Options, rng: np.rando
     if options.nonnegative is True and (law := noise.get(Bernoulli)):
         noise = NoiseModel((law.linear(nonnegative=True),))
     if options.strategy == "paper":
-        outcome = _solve_paper(seen, noise, warm.terms, options, limits, rng)
+        starts = (warm.terms if start == 0 else [] for start in range(options.starts))
+        outcomes = (_solve_paper(seen, noise, terms, options, limits, rng) for terms in starts)
+        outcome = max(outcomes, key=lambda each: each.climb.score)
     else:
         nesting = Nesting(Fitter(seen, limits, rng), census, noise, WEIGHTINGS * options.noise.is_open)
         outcome = _solve_auto(nesting, warm, options)
