@@ -77,7 +77,7 @@ def check_stability(
         starts: How many other starts to try.
         split: "entries" compares whole terms. "slices" halves the vector mode, as for samples, and compares the maps.
         seed: Seeds the halves and the starts.
-        options: Of `fit_btd`, in the place of the fit's own. A known `sigma` must be given again.
+        options: Of `fit_btd`, such as `noise`, in the place of the fit's own. A known `sigma` must be given again.
     """
     import pandas as pd
 
@@ -87,6 +87,8 @@ def check_stability(
         raise ValueError("this fit has no terms, so there is nothing to find again")
     if "sigma" in fit.noise and "noise" not in options:
         raise ValueError("this fit had known uncertainties; give them again, as noise=Noise(sigma=...)")
+    if fixed := options.keys() & {"ranks", "n_terms", "max_terms", "max_rank", "vector_mode", "init"}:
+        raise ValueError(f"{min(fixed)} would change which terms there are; make that fit, and check it")
     one_of("split", split, ("entries", "slices"))
     if split == "slices" and len(fit.C) < 2 * fit.n_terms:
         raise ValueError(

@@ -70,6 +70,7 @@ def test_refusals(fit, tmp_path):
         (ValueError, "with_data", load(tmp_path / "fit.nc"), {}),
         (ValueError, "give them again", fit_btd(TRUTH.data, noise=known), {}),
         (ValueError, "split must be one of", fit, {"split": "rows"}),
+        (ValueError, "vector_mode would change", fit, {"vector_mode": 0}),
         (ValueError, "splits must be", fit, {"splits": 0}),
         (ValueError, "cannot separate", fit_btd(TRUTH.data[..., :3]), {"split": "slices"}),
     ]:

@@ -123,3 +123,11 @@ def test_a_term_that_is_switched_off():
 def test_a_plateau_beside_a_remainder_is_determined_and_a_summary_is_not():
     assert all(fit_btd(coloured(simulate_btd((24, 22, 16), (3, 2), 20), 0.8)).determined)
     assert not all(fit_btd(make.smooth_scene(np.random.default_rng(0))).determined)
+
+
+@pytest.mark.parametrize("filler", [np.nan, 0])
+def test_rows_that_were_never_seen_do_not_count(filler):
+    truth = simulate_btd((16, 14, 10), (2, 2), 20)
+    data = truth.signal + (truth.data - truth.signal).cumsum(0)
+    data[:3] = filler
+    assert fit_btd(data).determined == (True, True)

@@ -72,6 +72,38 @@ def test_it_combines_with_counts_and_nonnegativity(noise, nonnegative):
     assert not nonnegative or min(found.C.min(), found.maps.min()) >= 0
 
 
+@pytest.mark.parametrize(("shape", "ranks"), [((100, 6, 6), (2, 2, 2)), ((400, 3, 3), (1, 1))])
+def test_the_covariance_does_not_vanish_where_the_terms_can_fit_it(shape, ranks):
+    truth = simulate_btd(shape, ranks, 30, seed=1)
+    found = fit_btd(coloured(truth, 0.9))
+    assert found.converged
+    assert held(found.interval(terms_only=True), truth.signal) > 0.85
+
+
+def test_smooth_drift_is_no_crowd_of_weak_terms():
+    rng, places = np.random.default_rng(0), np.array([0.3, 0.5, 0.7])
+    A, B = (
+        np.exp(-50 * (np.linspace(0, 1, n)[:, None] - at) ** 2) for n, at in ((20, places), (16, 1 - places))
+    )
+    signal = np.einsum("ir,jr,rk->ijk", A, B, rng.uniform(0.2, 1, (3, 10)))
+    drift = rng.normal(size=signal.shape).cumsum(0).cumsum(1)
+    assert fit_btd(signal + 0.02 * drift / drift.std() + 0.005 * rng.normal(size=signal.shape)).ranks == (
+        1,
+        1,
+        1,
+    )
+
+
+@pytest.mark.parametrize("offset", [10, 1000])
+def test_an_offset_hides_no_term_that_lacks_a_plateau(offset):
+    truth = simulate_btd((16, 14, 10), (2, 2), 20)
+    assert fit_btd(offset + truth.signal + (truth.data - truth.signal).cumsum(0)).ranks == (1, 2, 2)
+
+
+def test_what_lies_beyond_a_limit_is_no_noise():
+    assert fit_btd(DATA.clip(-1), noise=Noise(limits=(-1, None))).shares["noise"] < 0.05
+
+
 def test_the_terms_are_those_of_generalised_least_squares(fit):
     remainder, beta = fit.posterior.remainder, fit.posterior.q.beta
     loadings, maps = remainder.argument[0], fit.maps / fit.scale

@@ -1,5 +1,6 @@
 """A covariance along each axis. Their Kronecker product is diagonal in the axes' eigenvectors, as PTA's signal is."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -19,10 +20,13 @@ class AxisCovariance:
     confidence: float = 0  # the degrees of freedom of its inverse-Wishart prior, beyond the axis's length
 
     @classmethod
-    def first(cls, size: int) -> Self:
+    def first(cls, size: int, fibres: int) -> Self:
         """Stationary, with a spectrum halfway between white noise and a random walk."""
-        spectrum = 1 / np.arange(1, size + 1)
-        return cls(spectrum / spectrum.mean(), cosines(size) if size <= tuning.LONG_AXIS else None, size)
+        spectrum, is_long = (
+            1 / np.arange(1, size + 1),
+            size > min(tuning.LONG_AXIS, tuning.ENTRIES_PER_FIBRE * fibres),
+        )
+        return cls(spectrum / spectrum.mean(), None if is_long else cosines(size), size)
 
     @property
     def loadings(self) -> np.ndarray:
@@ -75,7 +79,7 @@ class Kronecker:
 
     @classmethod
     def first(cls, shape: tuple[int, ...]) -> Self:
-        return cls(tuple(map(AxisCovariance.first, shape)))
+        return cls(tuple(AxisCovariance.first(size, math.prod(shape) // size) for size in shape))
 
     @cached_property
     def spectrum(self) -> np.ndarray:

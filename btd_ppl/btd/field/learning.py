@@ -16,20 +16,25 @@ from btd_ppl.core import tuning
 from btd_ppl.observations.samples_products import cross
 
 
-def improved(kriging: Kriging, noise_change: float, free_step: float) -> tuple[Kronecker, float]:
+def improved(
+    kriging: Kriging, noise_change: float, free_step: float, absorbed: np.ndarray | None = None
+) -> tuple[Kronecker, float]:
     """A step for each axis in turn, once the noise's variance is multiplied by `noise_change`; and the nats gained.
 
     `free_step` is the share of its own that a free covariance takes, or 0 while all are stationary.
+    `absorbed` are cores that stand for what was taken out of the values, and count as more of them.
     Each step rescales the scores for the next as white noise would, which spares kriging again.
     """
     axes, gain, parts = list(kriging.covariance.axes), 0.0, kriging.parts
     variances, nugget = [axis.variances for axis in axes], kriging.nugget * np.float32(noise_change)
     before = kriging.covariance.spectrum + kriging.nugget
+    own = kriging.scores[:parts]
+    own = own if absorbed is None else np.concatenate([own, absorbed / before])
     for mode, axis in enumerate(axes):
         spectrum = along_axes([each.astype(np.float32) for each in variances])
         change, shares = before / (spectrum + nugget), spectrum / (spectrum + nugget)
         root, others = np.sqrt(spectrum * change), tuple({0, 1, 2} - {mode})
-        scores = root * np.sqrt(change) * kriging.scores[:parts]
+        scores = root * np.sqrt(change) * own
         expected = parts * (root**2 * kriging.information).sum(others)
         if free_step and axis.vectors is not None:
             slope = cross(scores, scores, mode).astype(float)

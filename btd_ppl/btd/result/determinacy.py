@@ -4,7 +4,7 @@ Doubt is measured for each term's map and for its unit vector, as a variance ove
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
@@ -85,6 +85,12 @@ class Doubts:
         return self._unit(terms_of(self.belief.q))
 
     @cached_property
+    def seen(self) -> list[np.ndarray]:
+        """For each axis, a column that marks the indices at which anything was. The others have the most variance."""
+        places = (factor.variance.sum(1).argsort().argsort() for factor in self.belief.q.factors)
+        return [(place < count)[:, None] for place, count in zip(places, self.belief.seen_shape)]
+
+    @cached_property
     def energy(self) -> np.ndarray:
         """No less than one entry's noise."""
         maps = np.vecdot(self.terms[0], self.terms[0]).real.clip(self.noise_variance)
@@ -106,8 +112,12 @@ class Doubts:
         return self.relative(self.belief.mean_field_variances(self.belief.q))
 
     def relative(self, variances: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
-        """Without the tenth of the entries that are most in doubt, which may be those that were never seen."""
-        maps, vectors = variances[0].reshape(len(variances[0]), -1), variances[1].T
+        """Without the tenth of the entries that are most in doubt, as those of a hole may be."""
+        rows, columns, slices = self.seen
+        maps, vectors = (
+            (variances[0] * rows * columns.T).reshape(len(variances[0]), -1),
+            (variances[1] * slices).T,
+        )
         capped = (np.minimum(x, np.quantile(x, tuning.MOSTLY, 1, keepdims=True)) for x in (maps, vectors))
         return np.array([each.sum(1) for each in capped]) / self.energy
 
@@ -133,7 +143,8 @@ class Doubts:
         q, gains, close = self.belief.q, self.belief.linearised.gains, self.close
         if close:
             gains = [np.ones((1, 1))] * 3
-        own = [_scaled(term, gains) for term in terms_of(q)]
+            close = replace(close, terms=tuple(_scaled(term, self.seen) for term in close.terms))
+        own = [_scaled(_scaled(term, self.seen), gains) for term in terms_of(q)]
         close = close or CloseFit(tuple(own), self.noise_variance, self.belief.linearised.observed_share)
         found = (
             [_scaled(term, [1 / gain for gain in gains]) for term in each] for each in rivals(own, close)
@@ -181,6 +192,7 @@ class Doubts:
         return np.array([np.vecdot(each, each).real for each in change]) / self.energy
 
     def _unit(self, terms: list[Term]) -> UnitTerms:
+        terms = [_scaled(term, self.seen) for term in terms]
         I, J, K = shape = tuple(factor.size for factor in self.belief.q.factors)
         vectors = vectors_of(terms, K).T
         lengths = np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-100)

@@ -58,6 +58,8 @@ def estimate(q: Posterior, data: Any, may_clip: bool) -> Estimate:
 
     def explained(total: Any) -> float:
         fitted = law.expected(total, lambda: errors.spread) if law else total
+        if limits := q.noise.get(Censoring):  # what lies beyond one is no misfit
+            fitted = fitted.clip(limits.low, limits.high)
         return data.explained_by(fitted if support == UNBOUNDED else fitted.clip(*support))
 
     share = explained(terms)

@@ -29,7 +29,7 @@ def summarise(fit: "BTDFit") -> str:
     lines = [
         f"{kind} of a {' x '.join(map(str, shape))} tensor, vectors along {fit.labels.dims[fit.vector_mode]}"
         + (f", {gaps:.1%} missing" if gaps else ""),
-        f"{counted(fit.n_terms, 'term')}, explaining {fit.shares['terms']:.2%} of the sum of squares",
+        f"{counted(fit.n_terms, 'term')}, explaining {fit.shares['terms']:z.2%} of the sum of squares",
         *_remainder(fit),
         f"Noise: {_noise(fit)}",
     ]

@@ -16,9 +16,16 @@ from btd_ppl.observations.tensor import outer
 
 def has_remainder(q: Posterior, data: Dense) -> bool:
     """Whether it shows in the residuals or, once the fit has absorbed it, as many weak columns that are smooth."""
-    if sum(q.ranks) >= tuning.MANY_COLUMNS and (heights := _heights(q)).min() < tuning.CLEAR_PLATEAU_DB:
-        weak = np.argsort(heights)[: sum(q.ranks) // 2]
-        if any(smoothness(x.mean[:, weak]).mean() * x.size**0.5 > tuning.SMOOTH_COLUMNS for x in (q.A, q.B)):
+    if (columns := sum(q.ranks)) >= tuning.MANY_WEAK_TERMS:
+        heights = _heights(q)
+        weak_terms = sum(heights[block].max() < tuning.CLEAR_PLATEAU_DB for block in q.partition.blocks)
+        are_many = (columns >= tuning.MANY_COLUMNS and heights.min() < tuning.CLEAR_PLATEAU_DB) or (
+            weak_terms >= tuning.MANY_WEAK_TERMS and heights.max() > tuning.WIDE_RANGE_DB
+        )
+        weak = np.argsort(heights)[: columns // 2]
+        if are_many and any(
+            smoothness(x.mean[:, weak]).mean() * x.size**0.5 > tuning.SMOOTH_COLUMNS for x in (q.A, q.B)
+        ):
             return True
     return neighbours_are_alike(q, data)
 

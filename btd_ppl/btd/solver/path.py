@@ -144,10 +144,13 @@ class CloseFit:
         )
         return Compressed(slices, basis @ turn, np.ones((len(c), 1)), shape, float(energies.sum()), scree)
 
-    @property
+    @cached_property
     def _loud_db(self) -> float:
         """A level of every path, so that where its steps happen to fall cannot change a choice."""
-        return tuning.LOUD_TERMS_DB - _decibels(self.seen_share)
+        offset = abs(self.data.basis.mean(0) @ self.data.slices.mean((1, 2))) ** 2
+        variance = max(self.data.energy / self.data.count - offset, 0) + self.variance
+        hidden = max(offset - (tuning.LOUDEST_MEAN * variance) ** 2 / (offset + 1e-300), 0)
+        return tuning.LOUD_TERMS_DB + _decibels((1 - hidden / (offset + variance)) / self.seen_share)
 
     @property
     def edge(self) -> float:

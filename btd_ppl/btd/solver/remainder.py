@@ -6,7 +6,6 @@ ordinary sweeps there give generalised least squares, where sweeps on the data l
 """
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -20,6 +19,7 @@ from btd_ppl.btd.noise import NoiseModel
 from btd_ppl.btd.noise.remainder import Remainder, joined_parts, real_parts
 from btd_ppl.btd.noise.signal import SignalVariance
 from btd_ppl.btd.posterior import Posterior
+from btd_ppl.btd.solver.beside_field import absorbed, rotated, rotated_factors
 from btd_ppl.btd.solver.climbs import Climb, climb_evidence, seeded
 from btd_ppl.btd.terms.limits import Limits
 from btd_ppl.btd.terms.term import Term, terms_of
@@ -102,8 +102,10 @@ class RemainderFit:
     def _round(self, state: Round) -> Step[Round]:
         kriging, free = self._kriged(state, tuning.KRIGING_GAIN), state.done >= tuning.STATIONARY_ROUNDS
         q = self._with_noise_updated(state.q, kriging)
-        covariance, gain = improved(kriging, state.q.beta / q.beta, free * tuning.FREE_STEP * state.damping)
-        is_cycling = state.done > tuning.STATIONARY_ROUNDS and gain > tuning.CYCLING * state.gain
+        step = free * tuning.FREE_STEP * state.damping
+        covariance, gain = improved(kriging, state.q.beta / q.beta, step, self._absorbed(q, kriging, free))
+        is_whole = self.data.count == self.data.seen.size  # with gaps, hidden entries end the rounds
+        is_cycling = is_whole and state.done > tuning.STALLED_AFTER and gain > tuning.STALLED * state.gain
         cost = kriging.operations + tuning.ROUND_ROTATIONS * tuning.rotation_cost(self.data.shape)
         if q.ranks and free and not q.C.nonnegative:
             climb = self._refitted_terms(q, kriging)
@@ -111,6 +113,14 @@ class RemainderFit:
         return Step(
             Round(q, covariance, kriging, state.done + 1, gain, state.damping / (1 + is_cycling)), 0, cost
         )
+
+    def _absorbed(self, q: Posterior, kriging: Kriging, free: bool) -> np.ndarray | None:
+        if q.term_size.sum() < tuning.ABSORBING_SHARE * q.parts * self.data.count:
+            return None
+        factors = rotated_factors(
+            q, kriging.covariance, self.units, float(kriging.nugget), self.generalised and free
+        )
+        return absorbed(q, factors, self.probes.shape[1])
 
     def _kriged(self, state: Round, tolerance: float) -> Kriging:
         values, weights = _residual(state.q, self.data, self._unit)
@@ -141,11 +151,9 @@ class RemainderFit:
                 1 / variances.astype(float)
             )
         else:
-            values = (
-                self.data.tensor.outer(q.maps, q.C.mean)
-                + joined_parts(covariance.outward(residual)) * self._unit
-            )
-            data = Dense.of(self.data.tensor.like(values))
+            left = joined_parts(covariance.outward(residual)) * self._unit
+            data = Dense.of(self.data.tensor.like(self.data.tensor.outer(q.maps, q.C.mean) + left))
+            q = seeded(terms_of(q), data, max(float(np.mean(abs(left) ** 2)), tuning.RESOLUTION))
         climb = climb_evidence(
             q.under(NoiseModel()), data, self.limits, Work(math.inf, math.inf), tuning.TERM_SWEEPS
         )
@@ -191,15 +199,6 @@ def fit_remainder(
     probes, gaps = draw_probes(data.shape, rng), 1 - data.count / data.seen.size
     hidden = data.seen & (rng.random(data.shape, np.float32) < min(gaps, tuning.FIELD_HELD_OUT))
     return RemainderFit(data, units, amplitude, limits, probes, generalised).run(start, hidden, budget)
-
-
-def rotated(q: Posterior, covariance: Kronecker, gains: Sequence[np.ndarray], data: Dense) -> Posterior:
-    """The terms, with their rows multiplied by the gains, in the field's eigenvectors."""
-    axes = list(zip(covariance.axes, gains))
-    terms = [
-        Term(*(axis.inward((x.T * gain).T, 0) for x, (axis, gain) in zip(term, axes))) for term in terms_of(q)
-    ]
-    return seeded(terms, data, q.parts)
 
 
 def _main_effects(sizes: np.ndarray, shape: tuple[int, ...]) -> list[np.ndarray]:
