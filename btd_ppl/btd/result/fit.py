@@ -35,6 +35,7 @@ from btd_ppl.observations.tensor import outer
 from btd_ppl.results import Result, in_place
 
 if TYPE_CHECKING:
+    from btd_ppl.btd.result.structures import Structures
     from btd_ppl.checks.subject import Subject
     from btd_ppl.path import FitPath
 
@@ -240,6 +241,21 @@ class BTDFit(Result):
     def path(self) -> "FitPath[BTDFit]":
         """The best structure at each level of detail, as a table and a plot. `path[i]` is the fit of row i."""
         return fit_path(self)
+
+    def structures(self) -> dict[tuple[int, ...], float]:
+        """The probabilities of the chosen ranks and of their neighbours, likeliest first."""
+        return dict(self._structures.probabilities)
+
+    @property
+    def log_evidence(self) -> float:
+        """Of the data, in its own units, under these ranks. Unlike `elbo`, it can be compared between fits."""
+        return self._structures.log_evidence
+
+    @cached_property
+    def _structures(self) -> "Structures":
+        from btd_ppl.btd.result.structures import structures_of
+
+        return structures_of(self)
 
     def draw(self, n: int, seed: int = 0, sites: Collection[str] | None = None) -> dict[str, np.ndarray]:
         """Draws from the guide, by site name, without JAX. A remainder is integrated out, unless its site is named."""
