@@ -8,15 +8,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 from matplotlib.figure import Figure
 
+from btd_ppl.btd.result.ranks_picture import NO_TERMS, ranks  # noqa: F401
 from btd_ppl.core.text import percent
-from btd_ppl.plots.drawing import BLUE, GREY, ORANGE, caption, draw_map, draw_vector, new_figure, notice
+from btd_ppl.plots.drawing import BLUE, draw_map, draw_vector, new_figure, notice
 from btd_ppl.plots.panels import chosen, label_outer, maps_across, panel_pairs, split_axes
 from btd_ppl.plots.residuals import residual_figure
 
 if TYPE_CHECKING:
     from btd_ppl.btd.result.fit import BTDFit
-
-NO_TERMS = "No terms: nothing stands out from the noise."
 
 
 def terms(fit: BTDFit, terms: int | Iterable[int] | None = None, level: float = 0.95) -> Figure:
@@ -37,42 +36,6 @@ def terms(fit: BTDFit, terms: int | Iterable[int] | None = None, level: float = 
     if np.iscomplexobj(fit.C):
         figure.legend(*pairs[0, 1].get_legend_handles_labels(), ncols=2, loc="outside lower right")
     label_outer(pairs, across)
-    return figure
-
-
-def ranks(fit: BTDFit) -> Figure:
-    """Each term's column strengths, the singular values of its map, against the noise floor."""
-    if not fit.n_terms:
-        return notice(NO_TERMS)
-    figure = new_figure(min(3 + 0.3 * fit.n_terms, 10), 2.9)
-    ax = figure.subplots()
-    floor = fit.noise_floor
-    for r, strengths in enumerate(fit.column_strengths):
-        offsets = np.arange(len(strengths)) - (len(strengths) - 1) / 2
-        x = r + offsets * min(0.12, 0.8 / len(strengths))
-        # A column that the data switched off would stretch the axis by hundreds of decades.
-        ax.plot(
-            x,
-            np.maximum(strengths, floor / 100),
-            "o-",
-            color=BLUE,
-            linewidth=0.5,
-            markersize=3.5 if len(x) < 12 else 1.8,
-        )
-    ax.axhline(floor, color=ORANGE, linestyle="--")
-    ax.set(yscale="log", xlim=(-0.6, fit.n_terms - 0.4), xlabel="term")
-    ax.set_ylabel(caption("column strength", fit.labels.units))
-    bottom, top = ax.get_ylim()
-    ax.set_ylim(min(bottom, floor / 2, floor * (floor / top) ** 0.1), top)
-    ax.axhspan(ax.get_ylim()[0], floor, color=GREY, alpha=0.12, linewidth=0)
-    ticks = range(0, fit.n_terms, -(-fit.n_terms // 30))
-    ax.set_xticks(ticks)
-    above = ax.secondary_xaxis("top")
-    above.set_xticks(ticks, [str(fit.ranks[r]) for r in ticks])
-    above.set_xlabel("rank")
-    above.tick_params(length=0)
-    above.spines["top"].set_visible(False)
-    ax.annotate("noise floor", (-0.6, floor), (4, -3), textcoords="offset points", va="top", color=ORANGE)
     return figure
 
 

@@ -24,17 +24,18 @@ from btd_ppl.pta.factors import Factors, marginal
 from btd_ppl.pta.options import new_samples, real_array
 from btd_ppl.pta.priors import PTAPriors
 from btd_ppl.pta.result.conversions import dataset_variables, factorised
+from btd_ppl.pta.result.draws import draw_sites, whole_loadings
 from btd_ppl.pta.result.latent import Latent, infer
 from btd_ppl.pta.result.leading import rank_path
 from btd_ppl.pta.result.principal import Principal, principal
-from btd_ppl.pta.result.signal_variance import mean_variance, parameter_variance, unseen_rows
+from btd_ppl.pta.result.signal_variance import parameter_variance
 from btd_ppl.pta.result.summary import summarise
 from btd_ppl.pta.result.uncertainty import Information, fibre_covariance
-from btd_ppl.pta.solver.variational import relevance
 from btd_ppl.results import Result
 
 if TYPE_CHECKING:
     from btd_ppl.checks.subject import Subject
+    from btd_ppl.core.evidence.structures import Structures
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -137,6 +138,15 @@ class PTAFit(Result):
         """The best ranks at each level of detail, up to `ranks`. `path[i]` fits those of row i."""
         return rank_path(self, self._principal)
 
+    def structures(self) -> dict[tuple[int, ...], float]:
+        """The probabilities of the chosen ranks and of their neighbours, likeliest first."""
+        return dict(self._structures.probabilities)
+
+    @property
+    def log_evidence(self) -> float:
+        """Of the data, in its own units, under these ranks. It can be compared between fits of any strategy."""
+        return self._structures.log_evidence
+
     def transform(self, samples: Any = None, *, return_std: bool = False) -> Any:
         """The posterior mean of each sample's core, and with `return_std` its sd. Gaps are integrated out."""
         latent, pick = self._infer(samples, "std" if return_std else "cores")
@@ -212,30 +222,11 @@ class PTAFit(Result):
         """Posterior draws of `pta_model`'s sites, in its scaled units, as wide as the reported intervals."""
         n, rng = whole_number("n", n), np.random.default_rng(seed)
         require_memory(32 * n * sum(W.size for W in self.loadings), f"{n} draws", "ask for fewer")
-        information, levels = self.information, self.levels
-        loadings, noise = information.draw(n, rng, shrunk=self.posterior is not None)
-        draws = {"tau": 1 / noise}
-        for d, W in enumerate(loadings):
-            shape, rate = relevance(self.priors, W.shape[1], (W**2).sum(1))
-            draws |= {f"W_{d}": W * levels.stds[d][:, None], f"alpha_{d}": rng.gamma(shape, 1 / rate)}
-        for d in levels.modes:
-            std = np.sqrt(information.level_variances(d, levels.spreads[d]))
-            logs = rng.normal(levels.logs[d], std, (n, len(std)))
-            draws[f"log_level_{d}"] = logs - logs.mean(1, keepdims=True)
-        if self._has_free_mean and (sites is None or "mean" in sites):
-            std = np.sqrt(mean_variance(self)[np.ix_(*self.rows)]) * levels.entry_stds
-            draws["mean"] = std * rng.standard_normal((n, *std.shape))
-        return {name: value for name, value in draws.items() if sites is None or name in sites}
+        return draw_sites(self, n, rng, sites)
 
     def loadings_in(self, draws: Mapping[str, np.ndarray]) -> list[np.ndarray]:
         """Each mode's draws of W, with zeros for its constant rows. A row never seen may be like any other."""
-        loadings, rng = [], np.random.default_rng(0)
-        for d, unseen in enumerate(unseen_rows(self)):
-            W = all_rows(seen := draws[f"W_{d}"], self.rows[d], self.shape[d])
-            mixtures = rng.normal(0, seen.shape[-2] ** -0.5, (*seen.shape[:-2], unseen.sum(), seen.shape[-2]))
-            W[..., unseen, :] = mixtures @ seen
-            loadings.append(W)
-        return loadings
+        return whole_loadings(self, draws)
 
     @cached_property
     def model(self) -> partial:
@@ -310,6 +301,12 @@ class PTAFit(Result):
             "levels": Levels(**values(saved["levels"])),
             "_saved_principal": (part := saved.get("principal")) and Principal(**values(part)),
         }
+
+    @cached_property
+    def _structures(self) -> "Structures":
+        from btd_ppl.pta.result.structures import structures_of
+
+        return structures_of(self)
 
     @cached_property
     def _principal(self) -> Principal:
@@ -395,10 +392,3 @@ class PTAFit(Result):
         self._require_room(None, 2, "the NumPyro model")
         y = (self._unpadded(None)[0].part() - self.mean)[:, *np.ix_(*self.rows)] / self.scale
         return y[:-1] - y[-1] / (1 + math.sqrt(len(y))) if self.center and not self._has_gaps else y
-
-
-def all_rows(loadings: np.ndarray, rows: np.ndarray, size: int) -> np.ndarray:
-    """Loadings, or draws of them, with zeros in the rows that were set aside."""
-    whole = np.zeros((*loadings.shape[:-2], size, loadings.shape[-1]))
-    whole[..., rows, :] = loadings
-    return whole

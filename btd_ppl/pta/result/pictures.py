@@ -21,6 +21,7 @@ from btd_ppl.plots.drawing import (
     new_figure,
     notice,
 )
+from btd_ppl.plots.rejected import draw_rejected, rejected_by
 from btd_ppl.plots.residuals import residual_figure
 
 if TYPE_CHECKING:
@@ -58,7 +59,10 @@ def loadings(fit: PTAFit, columns: int = 3) -> Figure:
 
 
 def criteria(fit: PTAFit) -> Figure:
-    """Each mode's AIC and BIC against its rank, above their least values, with the rank that was kept."""
+    """Each mode's AIC and BIC against its rank, above their least values, with the rank that was kept.
+
+    With the data, a ring marks the nearest rejected dimension, with the chance that the rank is higher.
+    """
     if not all(map(len, fit.bic_curves)) or not fit.bic_curves:
         return notice(NO_RANKS)
     figure = new_figure(2.5 * len(fit.ranks) + 0.5, 2.6)
@@ -77,8 +81,12 @@ def criteria(fit: PTAFit) -> Figure:
             ylim=(-2, 2 * max(ax.dataLim.y1, 10)),
         )
         ax.locator_params("x", integer=True, nbins=5, min_n_ticks=1)
+    for ax, rank, bic, nearest in zip(panels, fit.ranks, fit.bic_curves, rejected_by(fit)):
+        if nearest and rank < len(bic):
+            draw_rejected(ax, rank + 1, bic[rank] - np.nanmin(bic), nearest, lift=6)
     panels[0].set_ylabel("criterion above its least value")
-    figure.legend(*panels[0].get_legend_handles_labels(), ncols=3, loc="outside lower center")
+    handles = max((ax.get_legend_handles_labels()[0] for ax in panels), key=len)
+    figure.legend(handles=handles, ncols=min(2 * len(panels), 4), loc="outside lower center")
     return figure
 
 

@@ -16,7 +16,8 @@ from btd_ppl.observations.samples_products import row_totals
 from btd_ppl.observations.samples_survey import Rows, first_values
 from btd_ppl.observations.store import Store
 from btd_ppl.pta.factors import Factors, Ranks, fibre_count
-from btd_ppl.pta.result.fit import PTAFit, all_rows
+from btd_ppl.pta.result.draws import all_rows
+from btd_ppl.pta.result.fit import PTAFit
 from btd_ppl.pta.result.signal_variance import unseen_rows
 from btd_ppl.pta.solver.solution import Solution, log_units
 from btd_ppl.pta.solver.variational import noise_shape

@@ -1,0 +1,1 @@
+"""The marginal likelihood of block terms, under any of the noise models."""
