@@ -7,13 +7,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 from matplotlib.figure import Figure
 
+from btd_ppl.btd.result.structures import rejected_of
 from btd_ppl.plots.drawing import BLUE, GREY, ORANGE, caption, new_figure, notice
-from btd_ppl.plots.rejected import draw_rejected, rejected_by
+from btd_ppl.plots.rejected import draw_rejected, if_data_is_at_hand
 
 if TYPE_CHECKING:
     from btd_ppl.btd.result.fit import BTDFit
 
 NO_TERMS = "No terms: nothing stands out from the noise."
+MOST_LABELLED = 16  # terms, beyond which their chances would overlap
 
 
 def ranks(fit: BTDFit) -> Figure:
@@ -25,7 +27,9 @@ def ranks(fit: BTDFit) -> Figure:
         return notice(NO_TERMS)
     figure = new_figure(min(3.3 + 0.4 * fit.n_terms, 10), 2.9)
     ax = figure.subplots()
-    floor, rejected, places = fit.noise_floor, rejected_by(fit), []
+    floor, rejected, places = fit.noise_floor, [], []
+    with if_data_is_at_hand():
+        rejected = rejected_of(fit)
     for r, strengths in enumerate(fit.column_strengths):
         count = len(strengths) + bool(rejected and rejected[r])
         x = r + (np.arange(count) - (count - 1) / 2) * min(0.12, 0.8 / count)
@@ -42,13 +46,14 @@ def ranks(fit: BTDFit) -> Figure:
         places.append(x[-1])
     for place, nearest in zip([*places, fit.n_terms], rejected):
         if nearest:
-            draw_rejected(ax, place, floor * max(nearest.size, 0.01), nearest if fit.n_terms <= 16 else None)
+            chance = nearest.probability if fit.n_terms <= MOST_LABELLED else None
+            draw_rejected(ax, place, floor * max(nearest.size, 0.01), chance)
     ax.axhline(floor, color=ORANGE, linestyle="--", label="noise floor")
     new = [fit.n_terms] if rejected and rejected[-1] else []
     ax.set(yscale="log", xlim=(-0.6, fit.n_terms + len(new) - 0.4), xlabel="term")
     ax.set_ylabel(caption("column strength", fit.labels.units))
     bottom, top = ax.get_ylim()
-    ax.set_ylim(min(bottom, floor / 2, floor * (floor / top) ** 0.15), top)
+    ax.set_ylim(min(bottom, floor / 2) * (floor / max(top, floor)) ** 0.08, top)
     ax.axhspan(ax.get_ylim()[0], floor, color=GREY, alpha=0.12, linewidth=0)
     ticks = range(0, fit.n_terms, -(-fit.n_terms // 30))
     ax.set_xticks([*ticks, *new], [*map(str, ticks), *["new"] * len(new)])

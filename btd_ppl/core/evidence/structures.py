@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
@@ -19,20 +18,10 @@ NOISE_ODDS = (
 UNLISTED = 1e-3  # of the probability may go with structures that are left out, to keep the list short
 
 
-class Rejected(NamedTuple):
-    """The nearest column, term or dimension that a fit lacks."""
-
-    size: float  # as a share of what noise seldom exceeds
-    probability: float  # that there is one
-
-
 @dataclass(frozen=True)
 class Structures:
-    """`rejected` has an entry for each term and then one for a new term, or one for each mode. None is for no room."""
-
     probabilities: dict[Ranks, float]
     log_evidence: float
-    rejected: tuple[Rejected | None, ...]
 
 
 def rank_log_prior(rank: int, most: int) -> float:
@@ -64,7 +53,7 @@ def listed(chances: Mapping[Ranks, float], always: Collection[Ranks]) -> dict[Ra
         if total < 1 - UNLISTED or ranks in always:
             kept[ranks] = chances[ranks]
             total += chances[ranks]
-    return {ranks: chance / total for ranks, chance in kept.items()}
+    return {ranks: float(chance / total) for ranks, chance in kept.items()}
 
 
 def neighbours(own: Ranks, name: Callable[[Ranks], Ranks] = tuple) -> set[Ranks]:

@@ -21,7 +21,7 @@ from btd_ppl.plots.drawing import (
     new_figure,
     notice,
 )
-from btd_ppl.plots.rejected import draw_rejected, rejected_by
+from btd_ppl.plots.rejected import draw_rejected, if_data_is_at_hand
 from btd_ppl.plots.residuals import residual_figure
 
 if TYPE_CHECKING:
@@ -81,9 +81,12 @@ def criteria(fit: PTAFit) -> Figure:
             ylim=(-2, 2 * max(ax.dataLim.y1, 10)),
         )
         ax.locator_params("x", integer=True, nbins=5, min_n_ticks=1)
-    for ax, rank, bic, nearest in zip(panels, fit.ranks, fit.bic_curves, rejected_by(fit)):
-        if nearest and rank < len(bic):
-            draw_rejected(ax, rank + 1, bic[rank] - np.nanmin(bic), nearest, lift=6)
+    with if_data_is_at_hand():
+        chances = fit.structures()
+        for d, (ax, rank, bic) in enumerate(zip(panels, fit.ranks, fit.bic_curves)):
+            if rank < len(bic):
+                chance = sum(p for ranks, p in chances.items() if ranks[d] > rank)
+                draw_rejected(ax, rank + 1, bic[rank] - np.nanmin(bic), chance, lift=6)
     panels[0].set_ylabel("criterion above its least value")
     handles = max((ax.get_legend_handles_labels()[0] for ax in panels), key=len)
     figure.legend(handles=handles, ncols=min(2 * len(panels), 4), loc="outside lower center")

@@ -25,7 +25,6 @@ from btd_ppl.core.evidence.matrix import (
 from btd_ppl.core.evidence.structures import (
     NOISE_ODDS,
     Ranks,
-    Rejected,
     Scores,
     Structures,
     combined,
@@ -34,7 +33,6 @@ from btd_ppl.core.evidence.structures import (
     normalised,
     rank_log_prior,
 )
-from btd_ppl.core.noise_edge import noise_edge
 from btd_ppl.core.threads import one_blas_thread
 from btd_ppl.observations.samples import Samples
 from btd_ppl.observations.samples_survey import observe_samples
@@ -89,15 +87,6 @@ class Mode(NamedTuple):
         best = -(deviance + squares[self.rank :].sum()) / 2 + math.log(self.energy * self.scale_width)
         return dict(zip(ranks, log_evidences(self.values, self.fibres, ranks) - best))
 
-    def rejected(self, chances: dict[Ranks, float], mode: int) -> Rejected | None:
-        if self.rank + 1 > min(self.shape):
-            return None
-        edge = noise_edge(*(size - self.rank for size in self.shape))
-        return Rejected(
-            float(self.values[self.rank] / edge),
-            sum(p for ranks, p in chances.items() if ranks[mode] > self.rank),
-        )
-
 
 def structures_of(fit: PTAFit) -> Structures:
     if fit.data is None:
@@ -110,11 +99,11 @@ def structures_of(fit: PTAFit) -> Structures:
         samples, noise_alone = solver.samples, -solver.empty().objective / 2
         common = _noise_volume(fit) - log_units(samples) / 2
         if not solver.as_complete(solver.empty())[0].energy:
-            return Structures({fit.ranks: 1.0}, float(noise_alone + common), (None,) * len(none))
+            return Structures({fit.ranks: 1.0}, float(noise_alone + common))
         centre = tuple(max(rank, 1) for rank in fit.ranks)
-        evidence, modes = _around(solver, centre, fit.information.factors if any(fit.ranks) else None)
+        evidence = _around(solver, centre, fit.information.factors if any(fit.ranks) else None)
         for ranks in _joint_steps(centre, samples):
-            evidence = _around(solver, ranks, None)[0] | evidence
+            evidence = _around(solver, ranks, None) | evidence
     scores = {
         ranks: score + sum(map(rank_log_prior, ranks, samples.shape)) for ranks, score in evidence.items()
     }
@@ -122,11 +111,10 @@ def structures_of(fit: PTAFit) -> Structures:
     return Structures(
         listed(chances, {fit.ranks, *neighbours(centre)}),
         float(evidence.get(fit.ranks, noise_alone) + common),
-        tuple(mode.rejected(chances, d) if any(fit.ranks) else None for d, mode in enumerate(modes)),
     )
 
 
-def _around(solver: Solver, ranks: Ranks, start: Factors | None) -> tuple[Scores, list[Mode]]:
+def _around(solver: Solver, ranks: Ranks, start: Factors | None) -> Scores:
     """The log evidence of these ranks and of those nearby, for the scaled samples."""
     factors, log_likelihood = _best(solver, ranks, start)
     complete, model = _as_complete(solver, factors)
@@ -136,9 +124,7 @@ def _around(solver: Solver, ranks: Ranks, start: Factors | None) -> tuple[Scores
     size = np.mean([mode.scale_width * math.sqrt(min(mode.energy / total, 1)) / 2 for mode in modes])
     traceless = (math.log(min(hidden / total, 1)) - solver.empty().objective) / 2
     scores = combined([mode.table() for mode in modes], ranks)
-    return {
-        each: np.logaddexp(log_likelihood + math.log(size) + x, traceless) for each, x in scores.items()
-    }, modes
+    return {each: np.logaddexp(log_likelihood + math.log(size) + x, traceless) for each, x in scores.items()}
 
 
 def _joint_steps(ranks: Ranks, samples: Samples) -> list[Ranks]:
