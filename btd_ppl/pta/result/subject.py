@@ -1,7 +1,7 @@
 """PTA as a subject of the checks."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,9 +10,14 @@ import xarray as xr
 from btd_ppl.checks.conversion import SAMPLE_DIMS, labelled_axes, units
 from btd_ppl.checks.subject import Arrays, Reparameterisation, Site, Subject
 from btd_ppl.core.memory import require_memory
+from btd_ppl.pta.result.draws import draw_sites
 from btd_ppl.pta.result.uncertainty import fibre_covariance
+from btd_ppl.pta.solver.gibbs.sampler import Sampler
 
 LARGEST_COVARIANCE = 64  # for a longer mode, trees hold the covariance of this many evenly spaced rows
+GIBBS_COPIES = (
+    6  # of the samples: with gaps, the values, their mask, and a sweep's whitened values and residuals
+)
 
 
 class PTASubject(Subject):
@@ -44,6 +49,20 @@ class PTASubject(Subject):
         if not any(self.fit.ranks):
             raise ValueError("the fit has rank zero, so there is nothing to sample; force one with ranks=1")
         return super().keywords() | {"cores": False}
+
+    def gibbs_chain(self, rng: np.random.Generator) -> Iterator[Arrays]:
+        """The model's latent sites after each sweep, without end, from a draw of the closed-form posterior."""
+        fit, declared = self.fit, self.keywords()
+        require_memory(8 * GIBBS_COPIES * declared["samples"].size, "Gibbs sampling", "fit fewer samples")
+        sampler = Sampler(declared["samples"], fit.priors, declared["free_mean"], fit.levels.spreads)
+        return sampler.chain({name: draws[0] for name, draws in draw_sites(fit, 1, rng).items()}, rng)
+
+    def gibbs_work(self) -> float:
+        """Roughly the multiplications in one sweep: a product with the samples for each block, and the gauge moves."""
+        fit, core = self.fit, math.prod(self.fit.ranks)
+        products = (len(fit.ranks) + 2) * math.prod(fit.labels.shape) * max(fit.ranks)
+        moves = 3 * fit.n_samples * core * sum(fit.ranks)
+        return products + moves + fit._has_gaps * (products * max(fit.ranks) + fit.n_samples * core**3)
 
     def site_dims(self) -> Mapping[str, tuple[str, ...]]:
         dims: dict[str, tuple[str, ...]] = {f"W_{d}": (self.dims[d + 1], f"column_{d}") for d in self.modes}
