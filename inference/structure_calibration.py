@@ -115,7 +115,7 @@ CASES = {
 
 
 def trial(case, rng):
-    """The chance stated for the fit's ranks, whether they are right, the truth's chance, whether it leads; seconds."""
+    """The chance stated for the fit's ranks, whether they are right, the truth's chance, whether it leads, and more."""
     fit, true, name = case(rng)
     start = time.process_time()
     chances = [(name(ranks), chance) for ranks, chance in fit.structures().items()]
@@ -127,6 +127,7 @@ def trial(case, rng):
         truth,
         chances[0][0] == name(true),
         seconds,
+        any(fit.ranks),
     )
 
 
@@ -140,14 +141,16 @@ def main():
     for name in options.cases:
         rng = np.random.default_rng(options.seed)
         pooled += (rows := [trial(CASES[name], rng) for _ in range(options.runs)])
-        stated, right, truth, leads, seconds = np.transpose(rows)
+        stated, right, truth, leads, seconds, _ = np.transpose(rows)
         brier = f"{np.mean((stated - right) ** 2) / right.var():.2f}" if right.var() > 0.02 else ""
         shares = [f"{100 * each.mean():.0f}" for each in (stated, right, truth > 0.01, leads)]
         print(
             "|", " | ".join([name, *shares[:2], brier, *shares[2:], f"{1000 * np.median(seconds):.0f}"]), "|"
         )
-    stated, right = np.transpose(pooled)[:2]
-    bins = np.digitize(stated, [0.1, 0.3, 0.5, 0.7, 0.9])
+    stated, right, *_, found = np.transpose(pooled)
+    bins = np.where(
+        found, np.digitize(stated, [0.1, 0.3, 0.5, 0.7, 0.9]), 6
+    )  # lastly, the fits of noise alone
     for each in np.unique(bins):
         inside = bins == each
         print(
