@@ -4,11 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.linalg import orth
 from scipy.special import logsumexp
 from structure_calibration import CASES, trial
 
 from btd_ppl import Noise, fit_btd, load, simulate_btd
+from btd_ppl.btd.result.evidence.overlap import Overlap
 from btd_ppl.btd.result.evidence.plateau import along_path
+from btd_ppl.btd.terms.term import Term
 from btd_ppl.path import FitPath, Plateau
 
 TRUTH = simulate_btd((14, 12, 8), (3, 2), 15)
@@ -77,6 +80,22 @@ def test_evidence_is_the_average_likelihood_under_the_prior():
     expected = logsumexp(weights) - np.log(count) - (data**2 + np.log(2 * np.pi)).sum() / 2
     fit = fit_btd(data, ranks=[1], noise=Noise(sigma=1.0))
     assert fit.log_evidence == pytest.approx(expected, abs=1.5)
+
+
+@pytest.mark.parametrize("cosine", [0.3, 0.8, 0.99])
+def test_overlap_is_the_determinant_of_the_tangent_spaces(cosine):
+    rng, vectors = np.random.default_rng(0), np.array([[1, 0], [cosine, (1 - cosine**2) ** 0.5]])
+    terms = [Term(rng.normal(0, 300, (16, L)), rng.normal(0, 1, (12, L)), c) for L, c in zip((3, 2), vectors)]
+    spans = (orth(np.hstack([np.kron(A, np.eye(12)), np.kron(np.eye(16), B)])) for A, B, _ in terms)
+    tangents = np.hstack([np.kron(span, c[:, None]) for span, c in zip(spans, vectors)])
+    expected = -np.linalg.slogdet(tangents.T @ tangents)[1]
+    assert Overlap.of(terms, (16, 12, 2)).log_volume == pytest.approx(expected, rel=0.05)
+
+
+def test_a_rank_may_exceed_the_rows_that_were_seen():
+    data = DATA[:3].copy()
+    data[0] = np.nan
+    assert (3, 3) in fit_btd(data, ranks=(3, 3), noise="gaussian").structures()
 
 
 def test_evidence_is_in_the_datas_units_wherever_it_lies(tmp_path):

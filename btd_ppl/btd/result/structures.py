@@ -43,7 +43,7 @@ def structures_of(fit: BTDFit) -> Structures:
                 chances[ranks] += chance / len(powers)
         log_evidence = float(offset + rivals.own.log_evidence)
     weighed = along_path(fit.path(), chances) if fit.posterior.remainder else chances
-    named, own = listed(weighed, neighbours(rivals.own.ranks, in_order)), in_order(fit.ranks)
+    named, own = listed(weighed, neighbours(rivals.own.ranks, in_order)), in_order(rivals.own.ranks)
     return Structures({fit.ranks if ranks == own else ranks: p for ranks, p in named.items()}, log_evidence)
 
 

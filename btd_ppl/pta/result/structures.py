@@ -160,9 +160,8 @@ def _as_complete(solver: Solver, factors: Factors) -> tuple[Samples, Factors]:
     if samples.counts is None:
         return samples, replace(factors, noise=noise)
     share = min(left / max(samples.entries / samples.share_seen - absorbed, left), 1)
-    return samples.completed(factors.cores, factors.loadings, 1 / share), replace(
-        factors, noise=noise / share
-    )
+    filled = samples.completed(factors.cores, factors.loadings, 1 / share)
+    return filled, replace(factors, noise=noise / share)
 
 
 def _noise_volume(fit: PTAFit) -> float:

@@ -83,8 +83,9 @@ class Overlap:
         (I, J), cosines = map(len, self.sides), adjoint(self.vectors) @ self.vectors
         volume, weaker = 0.0, np.minimum.outer(self.energies, self.energies)
         alike = np.triu(abs(cosines).clip(max=1) ** 2 * (self.term[:, None] != self.term))
+        pair = 2 * len(self.term) / (self.term.max(initial=0) + 1)  # the directions within two terms' spans
         for axis, size in enumerate((J, I)):
-            volume -= size * np.linalg.slogdet(self._gram(axis))[1]
+            volume -= max(size - pair, 0) * np.linalg.slogdet(self._gram(axis))[1]
             # One column's turn towards another term's is undone by that term, but for the angle of their vectors.
             volume -= np.log1p(-alike * self._found(weaker, size)).sum()
         return float(volume)

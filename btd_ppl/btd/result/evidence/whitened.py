@@ -53,7 +53,7 @@ def _compressed(q: Posterior, completed: Whitened, kept: list[np.ndarray]) -> tu
     basis = np.linalg.qr(np.hstack([q.C.mean * small.gain, small.basis]))[0]
     slices = white.tensor.project(basis * small.gain)[:, rows][:, :, columns]
     small = replace(small, slices=slices, basis=basis, shape=tuple(int(each.sum()) for each in kept))
-    scaled = (term.scaled(*gains) for term in terms_of(q))
+    scaled = (term.scaled(*gains).cut(min(small.shape[:2])) for term in terms_of(q))
     return small, [Term(A[rows], B[columns], small.inward(c[:, None])[:, 0]) for A, B, c in scaled]
 
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from btd_ppl.pta.priors import PTAPriors
 
+ROUNDING = 1e-12  # of a precision's diagonal, which a start whose columns lie decades apart can lose
 TRADE_STEP = 1.5  # in the log of a scale, which vague priors leave free over several units
 
 
@@ -62,6 +63,7 @@ def trade(W: list[np.ndarray], alpha: list[np.ndarray], priors: PTAPriors, rng: 
 
 def normal(precision: np.ndarray, target: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Draws whose means solve precision x = target, for each row of `target`, under one precision or one each."""
+    precision = precision * (1 + ROUNDING * np.eye(target.shape[-1]))
     root, noise = np.linalg.cholesky(precision), rng.standard_normal(target.shape)
     if precision.ndim == 2:
         return np.linalg.solve(precision, (target + noise @ root.T).T).T
