@@ -107,7 +107,8 @@ class Sampler:
         if self._gaps:
             moments = self._gaps.row_moments(expand(X, W, mode), mode)
         else:
-            moments = cross(X, multiply(X, [each.T @ each for each in W], mode), mode)
+            regressors = expand(X, [np.linalg.qr(each, "r") for each in W], mode)  # with the same Gram matrix
+            moments = cross(regressors, regressors, mode)
         return gauge.normal(
             tau * moments + np.diag(alpha), tau * cross(multiply(values, W, mode), X, mode), rng
         )
