@@ -28,6 +28,7 @@ from btd_ppl.core.records import Record, record, restore, values
 from btd_ppl.core.text import Summary
 from btd_ppl.core.threads import one_blas_thread
 from btd_ppl.observations.dead import without_dead_fibres
+from btd_ppl.observations.dense import Dense
 from btd_ppl.observations.intake import intake, store_of
 from btd_ppl.observations.moments import partition_of
 from btd_ppl.observations.observe import observe
@@ -36,6 +37,7 @@ from btd_ppl.observations.tensor import outer
 from btd_ppl.results import Result, in_place
 
 if TYPE_CHECKING:
+    from btd_ppl.btd.result.structures import Structures
     from btd_ppl.checks.subject import Subject
     from btd_ppl.path import FitPath
 
@@ -252,6 +254,21 @@ class BTDFit(Result):
         """The best structure at each level of detail, as a table and a plot. `path[i]` is the fit of row i."""
         return fit_path(self)
 
+    def structures(self) -> dict[tuple[int, ...], float]:
+        """The probabilities of the chosen ranks and of their neighbours, likeliest first."""
+        return dict(self._structures.probabilities)
+
+    @property
+    def log_evidence(self) -> float:
+        """Of the data, in its own units, under these ranks. Unlike `elbo`, it can be compared between fits."""
+        return self._structures.log_evidence
+
+    @cached_property
+    def _structures(self) -> "Structures":
+        from btd_ppl.btd.result.structures import structures_of
+
+        return structures_of(self)
+
     def draw(
         self, n: int, seed: int = 0, sites: Collection[str] | None = None, *, mean_field: bool = False
     ) -> dict[str, np.ndarray]:
@@ -327,16 +344,22 @@ class BTDFit(Result):
     @property
     def _store(self) -> Store:
         """The data as it was fitted, on the host."""
+        return self._observed(on_host=True)[0]
+
+    def _observed(self, on_host: bool) -> tuple[Store, Dense]:
+        """The data that was fitted, and its observations on the fit's scale."""
         if self.data is None:
             raise ValueError("a loaded fit does not hold its data; use fit.with_data(data)")
-        store = store_of(np.asarray(intake(self.data)[0]), self.vector_mode)
-        store = without_dead_fibres(store) if self._dead is None else replace(store, dead=self._dead)
-        data, scale = observe(store)
-        if not self._was_fitted_to(scale * data.fingerprint()):
-            raise ValueError(
-                "the data is not what was fitted, or has been changed since; refit, or attach the original by with_data"
-            )
-        return store
+        array = intake(self.data)[0]
+        store = store_of(np.asarray(array) if on_host else array, self.vector_mode)
+        with store.double_precision():
+            store = without_dead_fibres(store) if self._dead is None else replace(store, dead=self._dead)
+            data, scale = observe(store)
+            if not self._was_fitted_to(scale * data.fingerprint()):
+                raise ValueError(
+                    "the data is not what was fitted, or has been changed; refit, or attach the original by with_data"
+                )
+            return store, data.divided(self.scale / scale)
 
     def _was_fitted_to(self, fingerprint: np.ndarray) -> bool:
         """But for rounding to single precision. Where none was kept, any data passes."""

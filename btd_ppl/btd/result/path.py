@@ -19,7 +19,6 @@ from btd_ppl.btd.solver.warm import revived
 from btd_ppl.btd.terms.limits import Limits
 from btd_ppl.core import tuning
 from btd_ppl.core.threads import one_blas_thread
-from btd_ppl.observations.observe import observe
 from btd_ppl.observations.weighted import by_entry
 from btd_ppl.path import FitPath, Plateau
 
@@ -49,10 +48,6 @@ def fit_path(fit: BTDFit) -> FitPath[BTDFit]:
 
 def _refit(fit: BTDFit, close: CloseFit, level: Level) -> BTDFit:
     """With the level's ranks, the fit's noise, and a remainder for all else."""
-    if fit.data is None:
-        raise ValueError(
-            "a loaded fit does not hold its data; call with_data(data) before path() to fit its rows"
-        )
     fit._require_room(Remainder.copies, "A fit with a remainder")
     options, rng = (
         Options(level.ranks, nonnegative=fit.nonnegative, priors=fit.priors),
@@ -60,8 +55,7 @@ def _refit(fit: BTDFit, close: CloseFit, level: Level) -> BTDFit:
     )
     leading = Leading(level.terms, level.from_db - level.to_db >= tuning.CLEAR_PLATEAU_DB)
     with one_blas_thread():
-        data, scale = observe(fit._store)
-        data = by_entry(data.divided(fit.scale / scale))
+        data = by_entry(fit._observed(on_host=True)[1])
         q = revived(fit.posterior.q, data)
         q = replace(q, noise=q.noise.having(Remainder, None))
         climb = with_remainder(q, close, leading, data, options, options.budget, rng)

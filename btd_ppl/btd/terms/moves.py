@@ -51,7 +51,7 @@ class Moves:
         """A new term from the residual's best rank-one part."""
         if not self.may_add_term or self.room <= 0:
             return
-        c = _best_rank_one_vector(self.residual)
+        c = best_rank_one_vector(self.residual)
         if np.linalg.norm(c) > tuning.NEW_TERM_EDGE * self.std * np.sqrt(self.data.shape).sum():
             c /= np.linalg.norm(c)
             new = Term.above(
@@ -162,7 +162,7 @@ class Moves:
         return [(r, s) for r, s in pairs if terms[r].rank + terms[s].rank <= most]
 
 
-def _best_rank_one_vector(slices: np.ndarray) -> np.ndarray:
+def best_rank_one_vector(slices: np.ndarray) -> np.ndarray:
     """The c of a best (a b') o c with unit a and b, by power steps."""
     rows = slices.reshape(len(slices), -1)
     c = eigen(short_gram(rows, rows=True))[1][:, 0]
