@@ -26,6 +26,9 @@ OF_STRUCTURE = {
     "PATH_SHARE": (0.2, 2),
     "CORRELATED": (4, 8),
     "MANY_COLUMNS": (8, 32),
+    "MANY_WEAK_TERMS": (3, 10),
+    "LOUDEST_MEAN": (4, 25),
+    "ABSORBING_SHARE": (0.01, 0.2),
     "SMOOTH_COLUMNS": (1.1, 2.2),
     "INDUCED_MARGIN": (1.5, 6),
     "WIDE_RANGE_DB": (15, 30),
@@ -45,6 +48,7 @@ OF_PREDICTION = {
     "LEAST_NOISE_SHARE": (0.03, 0.3),
     "KRIGING_GAIN": (4e-6, 1e-4),
     "TERM_SWEEPS": (1, 4),
+    "ENTRIES_PER_FIBRE": (0.5, 8),
     "FEWEST_MISSES": (2, 32),
 }
 

@@ -73,6 +73,17 @@ def field_alone(seed):
     return -sum(fit_btd(make.coloured(make.coloured(noise, 0.6), 0.6, 1).data).ranks)
 
 
+def short_axes(shape, ranks):
+    """The share of the terms' sum that its bars hold."""
+
+    def problem(seed):
+        truth = make.coloured(make.plain(np.random.default_rng(seed), shape, ranks, 30), 0.9)
+        low, high = fit_btd(truth.data).interval(terms_only=True)
+        return np.mean((low < truth.signal) & (truth.signal < high))
+
+    return problem
+
+
 def columns_of(scene):
     """Minus their number."""
     return lambda seed: -sum(fit_btd(scene(np.random.default_rng(seed))).ranks)
@@ -82,7 +93,7 @@ SMALL = {"noise": "remainder", "max_terms": 2, "max_rank": 2}  # which keeps the
 
 HEURISTICS = {
     "Remainder: smooth weak columns": Heuristic(
-        {"MANY_COLUMNS": math.inf}, columns_of(make.smooth_scene), (0,)
+        {"SMOOTH_COLUMNS": math.inf}, columns_of(make.smooth_scene), (0,)
     ),
     "Remainder: a plateau above columns that run on": Heuristic(
         {"WIDE_RANGE_DB": math.inf}, structure(plain((24, 22, 16), (3, 2), 25), repeated_slices), (0,)
@@ -100,6 +111,12 @@ HEURISTICS = {
         {"SIGNAL_AMPLITUDE": 0},
         filled(busy_stations, scattered(0.3), **SMALL | {"noise": "remainder+signal"}),
         (0,),
+    ),
+    "Remainder: counting what the terms absorb": Heuristic(
+        {"ABSORBING_SHARE": math.inf}, short_axes((60, 6, 6), (2, 2, 2)), (1,)
+    ),
+    "Remainder: stationary along few fibres": Heuristic(
+        {"ENTRIES_PER_FIBRE": 1e9}, short_axes((200, 3, 3), (1, 1)), (2,)
     ),
     "Remainder: wide holes": Heuristic({"WIDE_HOLE": 99}, filled(make.smooth_scene, hole), (4,)),
 }

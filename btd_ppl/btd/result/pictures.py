@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from btd_ppl.btd.result.ranks_picture import NO_TERMS, ranks  # noqa: F401
 from btd_ppl.core.text import percent
-from btd_ppl.plots.drawing import BLUE, draw_map, draw_vector, new_figure, notice
+from btd_ppl.plots.drawing import BLUE, ORANGE, draw_map, draw_vector, new_figure, notice
 from btd_ppl.plots.panels import chosen, label_outer, maps_across, panel_pairs, split_axes
 from btd_ppl.plots.residuals import residual_figure
 

@@ -115,11 +115,10 @@ class RemainderFit:
         )
 
     def _absorbed(self, q: Posterior, kriging: Kriging, free: bool) -> np.ndarray | None:
-        if q.term_size.sum() < tuning.ABSORBING_SHARE * q.parts * self.data.count:
+        """Terms that do not follow the covariance cannot run away with it."""
+        if not self.generalised or q.term_size.sum() < tuning.ABSORBING_SHARE * q.parts * self.data.count:
             return None
-        factors = rotated_factors(
-            q, kriging.covariance, self.units, float(kriging.nugget), self.generalised and free
-        )
+        factors = rotated_factors(q, kriging.covariance, self.units, float(kriging.nugget), free)
         return absorbed(q, factors, self.probes.shape[1])
 
     def _kriged(self, state: Round, tolerance: float) -> Kriging:
