@@ -4,6 +4,7 @@ from .btd.noise.request import Noise as Noise
 from .btd.priors import BTDPriors as BTDPriors
 from .btd.result.fit import BTDFit as BTDFit
 from .checks.comparison import compare as compare
+from .checks.gibbs import run_gibbs as run_gibbs
 from .checks.nuts import run_nuts as run_nuts
 from .checks.svi import run_svi as run_svi
 from .holdout import check_held_out as check_held_out

@@ -1,10 +1,10 @@
-"""Variational inference against NUTS and SVI, on identified quantities."""
+"""Variational inference against MCMC and SVI, on identified quantities."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from html import escape
 from typing import TYPE_CHECKING, Any
 
@@ -13,19 +13,36 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from btd_ppl.checks import nuts, svi
+from btd_ppl.checks import gibbs, nuts, svi
 from btd_ppl.checks.chains import Sampling
-from btd_ppl.checks.conversion import to_arviz
-from btd_ppl.checks.entries import grid_entries, largest_r_hat, least_ess, varying
-from btd_ppl.checks.problem import Problem
-from btd_ppl.checks.subject import Subject, Tolerance
-from btd_ppl.checks.verdict import disagreements, sampler_faults, verdict
+from btd_ppl.checks.conversion import one_chain, require_data, stock_tree, to_arviz
+from btd_ppl.checks.entries import (
+    MOST_ENTRIES,
+    are_apart,
+    grid_entries,
+    largest_r_hat,
+    least_ess,
+    quantity_in,
+    varying,
+)
+from btd_ppl.checks.problem import Problem, is_edited
+from btd_ppl.checks.subject import Subject, Tolerance, subject_of
+from btd_ppl.checks.verdict import (
+    LARGEST_R_HAT,
+    SAMPLERS,
+    Symptoms,
+    disagreements,
+    sampler_faults,
+    sampler_of,
+    verdict,
+)
+from btd_ppl.core.arguments import one_of
 from btd_ppl.core.text import Summary
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-MOST_ENTRIES = 2000  # of one quantity; a larger one is compared on an even grid
+QUICK_FOR_NUTS = 2e5  # the work up to which it takes well under a minute
 VI_DRAWS = 2000
 
 
@@ -35,7 +52,8 @@ class Comparison:
 
     `table` is indexed by (method, quantity). `mean_gap` is the RMS difference of means in that method's
     posterior sds, and `sd_ratio` the approximation's sd over that method's. `r_hat` is the largest and `ess`
-    the smallest over the entries. `moments` holds the mean and sd of each compared entry.
+    the smallest over the entries. `guide_gap` and `guide_sd_ratio` are the first two for the plain mean-field
+    guide, if the fit has one. `moments` holds the mean and sd of each compared entry.
     """
 
     table: pd.DataFrame
@@ -43,7 +61,12 @@ class Comparison:
     approximation: str
     moments: pd.DataFrame
     tolerances: Mapping[str, Tolerance]
-    simpler_fit: str | None = None
+    symptoms: Symptoms = Symptoms()  # noqa: RUF009
+
+    @property
+    def sampler(self) -> str:
+        """The method that the verdict rests on: "nuts" or "gibbs"."""
+        return sampler_of(self.table)
 
     @property
     def converged(self) -> bool:
@@ -51,18 +74,18 @@ class Comparison:
 
     @property
     def agrees(self) -> bool:
-        """Whether NUTS converged, and the approximation matches it on every quantity."""
+        """Whether the sampler converged, and the approximation matches it on every quantity."""
         return self.converged and not disagreements(self.table, self.tolerances)
 
     @property
     def verdict(self) -> str:
-        return Summary(verdict(self.table, self.tolerances, self.approximation, self.simpler_fit))
+        return Summary(verdict(self.table, self.tolerances, self.approximation, self.symptoms))
 
     def plot(self) -> Figure:
-        """The approximation's means and sds against those of NUTS, one column for each quantity."""
+        """The approximation's means and sds against those of the sampler, one column for each quantity."""
         from btd_ppl.checks.picture import agreement_figure
 
-        return agreement_figure(self.moments, self.approximation)
+        return agreement_figure(self.moments, self.approximation, self.sampler)
 
     def __repr__(self) -> str:
         return f"{self.table.to_string(float_format='%.3f', na_rep='')}\n\n{self.verdict}"
@@ -75,6 +98,7 @@ def compare(
     fit: Any,
     model: Callable[..., None] | None = None,
     *,
+    sampler: str = "auto",
     log_likelihood: bool = False,
     predictive: bool = False,
     force: bool = False,
@@ -82,50 +106,87 @@ def compare(
     progress: bool | None = None,
     **sampling: Any,
 ) -> Comparison:
-    """Check the closed-form posterior against NUTS and SVI. The arguments are as in `run_nuts`.
+    """Check the closed-form posterior against MCMC. The other arguments are as in `run_nuts` and `run_gibbs`.
 
+    `sampler` is "nuts", which brings SVI too, or "gibbs". By default it is Gibbs wherever NUTS would be slow.
     An edited `model` has no closed form, so its SVI posterior is checked against NUTS instead.
     """
-    settings = Sampling(**sampling)
-    groups = {"log_likelihood": log_likelihood, "predictive": predictive}
-    with jax.enable_x64(True):
-        problem = Problem(fit, model, seed=seed, most_work=math.inf if force else nuts.MOST_WORK)
-        trees = {"nuts": nuts.sample(problem, settings, progress, **groups)}
-        trees["svi"] = svi.optimise(problem, svi.STEPS, settings.draws, **groups)
-    if not problem.edited:
+    one_of("sampler", sampler, ("auto", *SAMPLERS))
+    subject, groups = subject_of(fit), {"log_likelihood": log_likelihood, "predictive": predictive}
+    require_data(fit)
+    edited = is_edited(model, fit.model)
+    if edited and sampler == "gibbs":
+        raise ValueError('an edited model has no Gibbs sampler; leave out the model, or pass sampler="nuts"')
+    if sampler == "gibbs" or (sampler == "auto" and not edited and _prefers_gibbs(subject, sampling)):
+        trees = {"gibbs": gibbs.sample(subject, gibbs.Sweeps(**sampling), seed, force, progress, **groups)}
+    else:
+        settings = Sampling(**sampling)
+        with jax.enable_x64(True):
+            problem = Problem(fit, model, seed=seed, most_work=math.inf if force else nuts.MOST_WORK)
+            trees = {"nuts": nuts.sample(problem, settings, progress, **groups)}
+            trees["svi"] = svi.optimise(problem, svi.STEPS, settings.draws, **groups)
+    if not edited:
         trees["vi"] = to_arviz(fit, VI_DRAWS, seed=seed, **groups)
-    return compare_trees(trees, problem.subject)
+        if guide := subject.draw_guide(VI_DRAWS, seed):
+            trees["guide"] = stock_tree(subject, lambda _: one_chain(guide), seed)
+            trees["guide"].attrs.update(method="guide")
+    return compare_trees(trees, subject)
+
+
+def _prefers_gibbs(subject: Subject, sampling: Mapping[str, Any]) -> bool:
+    """An option that only NUTS has asks for NUTS."""
+    is_slow = not subject.suits_nuts or subject.work() > QUICK_FOR_NUTS
+    return is_slow and set(sampling) <= {each.name for each in fields(gibbs.Sweeps)} and _has_gibbs(subject)
+
+
+def _has_gibbs(subject: Subject) -> bool:
+    try:
+        subject.gibbs_chain(np.random.default_rng(0))
+    except ValueError:
+        return False
+    return True
 
 
 def compare_trees(trees: dict[str, xr.DataTree], subject: Subject) -> Comparison:
     approximation = "vi" if "vi" in trees else "svi"
-    names = [name for name in subject.quantities if all(name in tree["posterior"] for tree in trees.values())]
-    moments, rows = {}, {}
-    for name in names:
-        draws = {
-            method: grid_entries(tree["posterior"].variables[name], MOST_ENTRIES)
-            for method, tree in trees.items()
-        }
-        varies = np.any([varying(x) for x in draws.values()], axis=0)
-        if not varies.any():
+    moments, rows, apart = {}, {}, []
+    for name in subject.quantities:
+        if not (draws := _compared_entries(trees, name)):
             continue
-        draws = {method: x[..., varies] for method, x in draws.items()}
         for method, x in draws.items():
             moments[method, name] = pd.DataFrame({"mean": x.mean((0, 1)), "sd": x.std((0, 1))})
-        for method in (method for method in trees if method != approximation):
-            ours, theirs = moments[approximation, name], moments[method, name]
-            rows[method, name] = {
-                "mean_gap": math.sqrt(
-                    (((ours["mean"] - theirs["mean"]) / theirs["sd"]) ** 2).mean(skipna=False)
-                ),
-                "sd_ratio": (ours["sd"] / theirs["sd"]).mean(skipna=False),
-                **_diagnostics(draws[method], trees[method]),
-                "seconds": trees[method].attrs["seconds"],
-            }
+        for method in (method for method in trees if method not in (approximation, "guide")):
+            theirs = moments[method, name]
+            row = dict(zip(("mean_gap", "sd_ratio"), _gap_and_ratio(moments[approximation, name], theirs)))
+            if "guide" in trees:
+                row |= zip(("guide_gap", "guide_sd_ratio"), _gap_and_ratio(moments["guide", name], theirs))
+            row |= _diagnostics(draws[method], trees[method])
+            rows[method, name] = row | {"seconds": trees[method].attrs["seconds"]}
+            if row["r_hat"] > LARGEST_R_HAT and are_apart(draws[method], LARGEST_R_HAT):
+                apart.append(name)
     table = pd.DataFrame.from_dict(rows, orient="index").rename_axis(["method", "quantity"])
     table = table.sort_index(level="method", sort_remaining=False, kind="stable")
     frame = pd.concat(moments, names=["method", "quantity", "entry"])
-    return Comparison(table, trees, approximation, frame, subject.tolerances, subject.simpler_fit())
+    full_trees = trees[sampler_of(table)]["sample_stats"].get("reached_max_treedepth", np.zeros(1)).mean()
+    has_gibbs = approximation == "vi" and bool(sampler_faults(table)) and _has_gibbs(subject)
+    symptoms = Symptoms(float(full_trees), tuple(apart), subject.simpler_fit(), has_gibbs)
+    return Comparison(table, trees, approximation, frame, subject.tolerances, symptoms)
+
+
+def _compared_entries(trees: dict[str, xr.DataTree], name: str) -> dict[str, np.ndarray]:
+    """Each method's draws of a quantity. There are none if a tree lacks it, or if it is a constant."""
+    draws = {}
+    for method, tree in trees.items():
+        if (quantity := quantity_in(tree["posterior"].variables, name)) is None:
+            return {}
+        draws[method] = grid_entries(quantity, MOST_ENTRIES)
+    varies = np.any([varying(x) for x in draws.values()], axis=0)
+    return {method: x[..., varies] for method, x in draws.items()} if varies.any() else {}
+
+
+def _gap_and_ratio(ours: pd.DataFrame, theirs: pd.DataFrame) -> tuple[float, float]:
+    gaps = (ours["mean"] - theirs["mean"]) / theirs["sd"]
+    return math.sqrt((gaps**2).mean(skipna=False)), (ours["sd"] / theirs["sd"]).mean(skipna=False)
 
 
 def _diagnostics(draws: np.ndarray, tree: xr.DataTree) -> dict[str, float]:

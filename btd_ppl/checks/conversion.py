@@ -25,25 +25,36 @@ def to_arviz(
     fit: Any, draws: int = 1000, *, log_likelihood: bool = False, predictive: bool = False, seed: int = 0
 ) -> xr.DataTree:
     """Independent draws from the closed-form posterior. They form one chain, so ArviZ shows no R-hat."""
-    subject, seed = subject_of(fit), whole_number("seed", seed, least=0)
+    subject, seed, count = subject_of(fit), whole_number("seed", seed, least=0), whole_number("draws", draws)
 
-    def chain(sites: list[str] | None) -> Arrays:
-        return {name: x[None] for name, x in subject.draw(whole_number("draws", draws), seed, sites).items()}
+    def chain(declared: Declared | None) -> Arrays:
+        return one_chain(subject.draw(count, seed, declared and declared.names("latent")))
 
-    if log_likelihood or predictive:
+    tree = stock_tree(subject, chain, seed, log_likelihood=log_likelihood, predictive=predictive)
+    tree.attrs.update(method="vi")
+    return tree
+
+
+def one_chain(draws: Arrays) -> Arrays:
+    return {name: x[None] for name, x in draws.items()}
+
+
+def stock_tree(
+    subject: Subject, draws: Callable[[Declared | None], Arrays], seed: int, **groups: bool
+) -> xr.DataTree:
+    """For draws made without JAX. The model is declared only if pointwise `groups` need it."""
+    if any(groups.values()):
         import jax
 
         from btd_ppl.checks.declared import Declared
 
-        require_data(fit)
+        require_data(subject.fit)
         with jax.enable_x64(True):
-            declared = Declared(fit.model.func, subject.keywords())
-            tree = tree_of(
-                subject, chain(declared.names("latent")), declared, seed, log_likelihood, predictive
-            )
+            declared = Declared(subject.fit.model.func, subject.keywords())
+            tree = tree_of(subject, draws(declared), declared, seed, **groups)
     else:
-        tree = tree_of(subject, chain(None), None, seed)
-    tree.attrs.update(method="vi", model="stock")
+        tree = tree_of(subject, draws(None), None, seed)
+    tree.attrs.update(model="stock")
     return tree
 
 

@@ -1,19 +1,54 @@
 """The entries of a quantity on which chains are judged and engines compared."""
 
 import math
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import xarray as xr
 from arviz_stats.base import array_stats
 
+from btd_ppl.checks.subject import Arrays, Subject
+
+MOST_ENTRIES = 2000  # of one quantity; a larger one is compared on an even grid
+WATCHED_ENTRIES = 64  # of each quantity, while chains run
+ON_GRID = "_grid"  # ends the name of a quantity that was kept only on that grid
+CLEARLY_APART = 1.2  # an R-hat that chains which mix do not reach by chance
+
+
+def grid(shape: tuple[int, ...], most: int) -> list[np.ndarray]:
+    """For each axis, the indices of an even grid of at most so many entries."""
+    counts = list(shape)
+    while math.prod(counts) > most:
+        counts[counts.index(max(counts))] -= 1
+    return [np.linspace(0, size - 1, n).round().astype(int) for size, n in zip(shape, counts)]
+
 
 def grid_entries(quantity: xr.Variable, most: int) -> np.ndarray:
     """Draws as (chain, draw, entry): of every entry, or of an even grid if there are more than `most`."""
-    counts = dict(list(quantity.sizes.items())[2:])
-    while math.prod(counts.values()) > most:
-        counts[max(counts, key=counts.__getitem__)] -= 1
-    grid = {dim: np.linspace(0, quantity.sizes[dim] - 1, n).round().astype(int) for dim, n in counts.items()}
-    return quantity.isel(grid).to_numpy().reshape(*quantity.shape[:2], -1)
+    picks = dict(zip(quantity.dims[2:], grid(quantity.shape[2:], most)))
+    return quantity.isel(picks).to_numpy().reshape(*quantity.shape[:2], -1).astype(float, copy=False)
+
+
+def quantity_in(variables: Mapping[Any, xr.Variable], name: str) -> xr.Variable | None:
+    return variables.get(name, variables.get(name + ON_GRID))
+
+
+def mixes_slowly(subject: Subject, draws: Arrays, enough: float) -> bool:
+    """Whether a watched entry has a smaller effective sample size than is `enough`."""
+    identified = subject.identify(draws).variables
+    quantities = (quantity_in(identified, name) for name in subject.quantities)
+    watched = (grid_entries(each, WATCHED_ENTRIES) for each in quantities if each is not None)
+    return any(least_ess(x[..., varying(x)]) < enough for x in watched)
+
+
+def are_apart(draws: np.ndarray, largest: float) -> bool:
+    """Whether in some entry the chains differ, though each about its own mean has an R-hat within `largest`."""
+    with np.errstate(invalid="ignore", divide="ignore"):
+        r_hat = array_stats.rhat(_by_entry(draws))
+        worst = draws[..., [np.argmax(r_hat)]]
+        own = (worst - worst.mean(1, keepdims=True)) / worst.std(1, keepdims=True)
+    return bool(np.max(r_hat) > CLEARLY_APART and largest_r_hat(own) <= largest)
 
 
 def varying(draws: np.ndarray) -> np.ndarray:

@@ -11,15 +11,14 @@ import xarray as xr
 
 from btd_ppl.checks.chains import Chains, Sampling
 from btd_ppl.checks.conversion import SAMPLE_DIMS
-from btd_ppl.checks.entries import grid_entries, least_ess, varying
+from btd_ppl.checks.entries import mixes_slowly
 from btd_ppl.checks.problem import Problem
-from btd_ppl.checks.subject import Arrays, Subject
+from btd_ppl.checks.subject import Arrays
 from btd_ppl.checks.verdict import MOST_DIVERGENT
 from btd_ppl.core.progress import progress_line
 
 MOST_WORK = 1e7
 ENOUGH_ESS = 0.15  # of the draws kept
-WATCHED_ENTRIES = 64  # of each quantity
 # Chains are run on only within a total of work, about two minutes of one core. Each step has an overhead too.
 BUDGET, STEP_OVERHEAD = 3e11, 2e5
 
@@ -78,7 +77,7 @@ def _run_until_healthy(chains: Chains, problem: Problem, settings: Sampling) -> 
         if records["diverging"].mean() > MOST_DIVERGENT / 2:
             chains.scale_step(0.5)
             records = chains.run(settings.draws, thinning, "diverging, so again with smaller steps")
-        elif _mixes_slowly(problem.subject, draws, ENOUGH_ESS * settings.chains * settings.draws):
+        elif mixes_slowly(problem.subject, draws, ENOUGH_ESS * settings.chains * settings.draws):
             more = chains.run(settings.draws, thinning, f"mixing slowly, so {2 * thinning} times as long")
             records = {name: np.concatenate([records[name], more[name]], axis=1)[:, 1::2] for name in records}
             thinning *= 2
@@ -86,11 +85,3 @@ def _run_until_healthy(chains: Chains, problem: Problem, settings: Sampling) -> 
             break
         draws = problem.draws(records["point"])
     return draws, records, thinning
-
-
-def _mixes_slowly(subject: Subject, draws: Arrays, enough: float) -> bool:
-    identified = subject.identify(draws).variables
-    watched = (
-        grid_entries(identified[name], WATCHED_ENTRIES) for name in subject.quantities if name in identified
-    )
-    return any(least_ess(x[..., varying(x)]) < enough for x in watched)

@@ -3,11 +3,12 @@
 import pandas as pd
 from matplotlib.figure import Figure
 
+from btd_ppl.checks.verdict import SAMPLERS
 from btd_ppl.plots.drawing import BLUE, GREY, house_style, new_figure
 
 
-def agreement_figure(moments: pd.DataFrame, approximation: str) -> Figure:
-    ours, theirs = moments.loc[approximation], moments.loc["nuts"]
+def agreement_figure(moments: pd.DataFrame, approximation: str, sampler: str) -> Figure:
+    ours, theirs = moments.loc[approximation], moments.loc[sampler]
     names = theirs.index.unique("quantity")
     with house_style():
         figure = new_figure(0.4 + 2.1 * len(names), 4.3)
@@ -19,7 +20,10 @@ def agreement_figure(moments: pd.DataFrame, approximation: str) -> Figure:
                 limits = (min(*x, *y) - margin if moment == "mean" else 0, max(*x, *y) + margin)
                 ax.plot(limits, limits, color=GREY, linewidth=0.6, zorder=0)
                 ax.set(xlim=limits, ylim=limits, box_aspect=1)
-                ax.set(xlabel=f"NUTS {moment}", ylabel=f"{approximation.upper()} {moment}")
+                ax.set(
+                    xlabel=f"{SAMPLERS[sampler].split()[0]} {moment}",
+                    ylabel=f"{approximation.upper()} {moment}",
+                )
                 ax.locator_params(nbins=4)
             column[0].set_title(name)
     return figure

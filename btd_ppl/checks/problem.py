@@ -44,7 +44,7 @@ class Problem:
                 "check in minutes; fit and check a crop of it, or pass force=True and wait"
             )
         stock = fit.model
-        self.edited = model is not None and not _is_stock(model, stock)
+        self.edited = is_edited(model, stock)
         self.at_home = not (self.edited or spare_columns or cold)
         self.declared = Declared(model if model and self.edited else stock.func, self.subject.keywords())
         for name in self.subject.needs:
@@ -77,7 +77,9 @@ class Problem:
             if name in self.subject.needs or math.prod(sites[name].shape) <= self.target.size
         ]
         draws = self.target.draws(points, self.declared.names("latent") + small)
-        return self.subject.revise(draws, self._evaluate) if self.edited else draws
+        if self.edited:
+            return self.subject.revise(draws, self._evaluate)
+        return self.subject.completed(draws, math.prod(points.shape[:2]))
 
     def tree(self, draws: Arrays, method: str, **groups: bool) -> xr.DataTree:
         tree = tree_of(self.subject, draws, self.declared, self.seed, **groups)
@@ -104,8 +106,8 @@ class Problem:
         return packing.unpack(best.mean), packing.unpack(best.std)
 
 
-def _is_stock(model: Callable[..., None], stock: partial[None]) -> bool:
-    """Whether `model` is the fit's own function, bare or with the same arguments bound."""
+def is_edited(model: Callable[..., None] | None, stock: partial[None]) -> bool:
+    """Whether `model` is other than the fit's own function, bare or with the same arguments bound."""
 
     def same(ours: Any, theirs: Any) -> bool:
         if isinstance(ours, tuple) and isinstance(theirs, tuple):
@@ -113,7 +115,7 @@ def _is_stock(model: Callable[..., None], stock: partial[None]) -> bool:
         return np.array_equal(ours, theirs, equal_nan=isinstance(ours, np.ndarray))
 
     bound = partial(model) if callable(model) else None
-    return (
+    return model is not None and not (
         bound is not None
         and bound.func is stock.func
         and all(

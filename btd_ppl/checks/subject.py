@@ -1,7 +1,7 @@
 """What a model family tells the checks about itself. Everything else in this folder is shared."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -35,7 +35,7 @@ class Reparameterisation:
 
 @dataclass(frozen=True)
 class Tolerance:
-    """How far from NUTS a quantity may be and still agree."""
+    """How far from MCMC a quantity may be and still agree."""
 
     gap: float = 0.5  # posterior sds; a 95% interval that is off by this still covers 92%
     narrowest: float = 0.8  # sd ratio; a 95% interval this narrow still covers 88%
@@ -57,6 +57,8 @@ class Subject(ABC):
     needs: tuple[str, ...]  # sites that an edited model must keep, sampled or deterministic
     quantities: tuple[str, ...]  # the variables of `identify` that `compare` tabulates
     hidden: tuple[str, ...] = ()  # unidentified sites, kept out of the posterior group
+    bulky: tuple[str, ...] = ()  # sites as large as the data, which Gibbs keeps only for pointwise groups
+    suits_nuts: bool = True  # if not, `compare` prefers Gibbs at any size
     tolerances: ClassVar[Mapping[str, Tolerance]] = {}  # where mean-field has a known, harmless offset
 
     def __init__(self, fit: Any) -> None:
@@ -81,6 +83,28 @@ class Subject(ABC):
         """Closed-form draws of those of `sites` that the fit has. By default, of all that are worth keeping."""
         return self.fit.draw(count, seed, sites)
 
+    def draw_guide(self, count: int, seed: int) -> Arrays | None:
+        """`draw` from the plain mean-field guide, if the stated posterior is another."""
+        return None
+
+    def gibbs_chain(self, rng: np.random.Generator) -> Iterator[Arrays]:
+        """Endless sweeps from a draw of the closed-form posterior, each as the declared model's latent sites.
+
+        If this fit cannot be sampled exactly, the call itself raises a ValueError that names the cause.
+        """
+        raise ValueError(f"a {type(self.fit).__name__} has no Gibbs sampler; use run_nuts")
+
+    def gibbs_work(self) -> float:
+        """Roughly the multiplications in one sweep."""
+        return self.work()
+
+    def completed(self, draws: Arrays, total: int) -> Arrays:
+        """Draws of the stock model by chain and draw, with whatever else `identify` needs.
+
+        They are some of `total`, by which a subject can judge how much of each to keep.
+        """
+        return draws
+
     def site_dims(self) -> Mapping[str, tuple[str, ...]]:
         """Dimension names by site. Other sites take the names of their plates."""
         return {}
@@ -103,7 +127,7 @@ class Subject(ABC):
         return draws
 
     def simpler_fit(self) -> str | None:
-        """The settings to suggest when NUTS mixes badly on this fit, if there are any."""
+        """The settings to suggest when a sampler mixes badly on this fit, if there are any."""
         return None
 
     def with_spare_columns(self, count: int) -> "Subject":

@@ -37,6 +37,13 @@ class Factor(Moments):
     def refit(self, equations: Equations, prior: np.ndarray, beta: float) -> Self:
         """A q of higher ELBO, given each row's normal equations in units of beta."""
 
+    @classmethod
+    @abstractmethod
+    def redrawn(
+        cls, value: np.ndarray, equations: Equations, prior: np.ndarray, beta: float, rng: np.random.Generator
+    ) -> np.ndarray:
+        """Its Gibbs draw: a reversible step from `value` that keeps each row's conditional. The rest is as in `refit`."""
+
     @property
     @abstractmethod
     def entropy(self) -> float:

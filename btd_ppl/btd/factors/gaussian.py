@@ -51,6 +51,13 @@ class GaussianFactor(Factor):
         # Left alone, rounding's asymmetry can grow from sweep to sweep.
         return type(self)(mean, (inverse + adjoint(inverse)) * (self.parts / beta / 2), self.size)
 
+    @classmethod
+    def redrawn(
+        cls, value: np.ndarray, equations: Equations, prior: np.ndarray, beta: float, rng: np.random.Generator
+    ) -> np.ndarray:
+        """Where the other factors are points, the best q is the conditional itself."""
+        return cls.at(value, len(value)).refit(equations, prior, beta).draw(1, rng)[0]
+
     @cached_property
     def entropy(self) -> float:
         log_det = np.linalg.slogdet(self.cov)[1].sum() / len(self.cov)

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from btd_ppl.btd.factors.factor import Factor, row_precisions
+from btd_ppl.checks.kernels import positive_normal
 from btd_ppl.core import tuning
 from btd_ppl.observations.equations import Equations
 from btd_ppl.observations.moments import ALL
@@ -89,6 +90,19 @@ class NonNegativeFactor(Factor):
                 mean[:, n] = scale[:, n] * _standard_mean(location[:, n] / scale[:, n])
         return type(self)(location, scale)
 
+    @classmethod
+    def redrawn(
+        cls, value: np.ndarray, equations: Equations, prior: np.ndarray, beta: float, rng: np.random.Generator
+    ) -> np.ndarray:
+        """One column at a time, in an order that is random so that the step is reversible."""
+        precision, value = row_precisions(equations.gram, prior), value.copy()
+        for n in rng.permutation(value.shape[1]):
+            diagonal = precision[:, n, n]
+            location = value[:, n] + (equations.target[:, n] - np.vecdot(value, precision[:, n])) / diagonal
+            scale = (beta * diagonal) ** -0.5
+            value[:, n] = scale * positive_normal(location / scale, rng)
+        return value
+
     def scaled(self, factors: np.ndarray) -> Self:
         return type(self)(self.location * factors, self.scale * factors)
 
@@ -101,13 +115,8 @@ class NonNegativeFactor(Factor):
         return type(self)(location, scale)
 
     def draw(self, n: int, rng: np.random.Generator) -> np.ndarray:
-        from scipy.special import log_ndtr, ndtri_exp
-
-        z, excess = self.location / self.scale, rng.exponential(size=(n, *self.location.shape))
-        standard = np.where(
-            z < FAR_TAIL, -excess / np.minimum(z, FAR_TAIL), z - ndtri_exp(log_ndtr(z) - excess)
-        )
-        return self.scale * standard
+        z = np.broadcast_to(self.location / self.scale, (n, *self.location.shape))
+        return self.scale * positive_normal(z, rng)
 
 
 def _standard_mean(z: np.ndarray) -> np.ndarray:

@@ -131,23 +131,32 @@ class NoiseModel:
 
     def updated(self, errors: Errors, beta: float, normalise: bool) -> tuple[Self, float]:
         """Each piece's update in turn, and the weighted sum of the errors that they leave."""
+        normalise = normalise and bool(self.law or not self.beta)
+        noise, errors = self._in_turn(errors, lambda piece, *given: piece.updated(*given, beta, normalise))
+        return noise, noise.total(errors)
+
+    def drawn(self, errors: Errors, beta: float, rng: np.random.Generator) -> tuple[Self, Errors]:
+        """Each piece's Gibbs draw in turn, and the errors that they leave."""
+        return self._in_turn(errors, lambda piece, *given: piece.drawn(*given, beta, rng))
+
+    def total(self, errors: Errors) -> float:
+        """Their sum under these weights."""
         if not self.pieces:
-            return self, errors.total
-        noise, normalise = self, normalise and bool(self.law or not self.beta)
-        for piece in self.pieces:
-            piece, errors = piece.updated(errors, noise.weights_beside(piece), beta, normalise)
-            noise = noise.having(type(piece), piece)
+            return errors.total
         if not self.is_by_entry:
-            return noise, float(errors.by_slice @ piece.weights)
-        return noise, float(weighted(errors.by_entry, noise.weights_beside(None)).sum())
+            return float(errors.by_slice @ self.pieces[0].weights)
+        return float(weighted(errors.by_entry, self.weights_beside(None)).sum())
 
     def reweighed(self, errors: Errors, beta: float) -> Self:
         """`updated`, with what was learnt from all slices held."""
+        return self._in_turn(errors, lambda piece, *given: piece.reweighed(*given, beta))[0]
+
+    def _in_turn(self, errors: Errors, step: Callable[..., tuple[Piece, Errors]]) -> tuple[Self, Errors]:
         noise = self
         for piece in self.pieces:
-            piece, errors = piece.reweighed(errors, noise.weights_beside(piece), beta)
+            piece, errors = step(piece, errors, noise.weights_beside(piece))
             noise = noise.having(type(piece), piece)
-        return noise
+        return noise, errors
 
     def weights_beside(self, piece: Piece | None) -> list[Any]:
         others = (other for other in self.pieces if not piece or other.tag != piece.tag)

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from btd_ppl.btd.noise.census import Census, is_one_of
-from btd_ppl.btd.noise.discrete import Discrete, positive_part, skew
+from btd_ppl.btd.noise.discrete import Discrete, positive_part, rectified, skew
 from btd_ppl.btd.noise.piece import Likelihood, special
 from btd_ppl.core import tuning
 from btd_ppl.core.intervals import Interval
@@ -69,6 +69,10 @@ class Bernoulli(Discrete):
         )
         return information, errors.mean + (outcome - chance) / self.span / information, log_probability
 
+    def log_likelihood(self, signal: np.ndarray, values: np.ndarray) -> np.ndarray:
+        odds = _log_odds(signal, *self.argument)
+        return -np.logaddexp(0, np.where(values > self.low + self.span / 2, -odds, odds))
+
     def is_impossible(self, values: Any) -> Any:
         return ~is_one_of((values - self.low) / self.span + 1, np.array([1, 2]))
 
@@ -111,12 +115,7 @@ class Bernoulli(Discrete):
         from jax.nn import sigmoid
         from numpyro import distributions
 
-        from btd_ppl.btd.noise.distributions import rectified
-
-        (low, span, origin), odds = argument, likelihood.signal / argument[1]
-        if origin is not None:
-            chance = odds + (origin - low) / span
-            odds = odds.__array_namespace__().log(rectified(chance) / rectified(1 - chance))
+        (low, span, _), odds = argument, _log_odds(likelihood.signal, *argument)
         return likelihood._replace(
             signal=low + span * sigmoid(odds),
             law=lambda *_: distributions.Bernoulli(logits=odds),
@@ -134,3 +133,10 @@ class Bernoulli(Discrete):
         return (
             (centre + node * sd, weight) for node, weight in zip(NODES, NODE_WEIGHTS / NODE_WEIGHTS.sum())
         )
+
+
+def _log_odds(signal: Any, low: float, span: float, origin: float | None) -> Any:
+    if origin is None:
+        return signal / span
+    chance = signal / span + (origin - low) / span
+    return signal.__array_namespace__().log(rectified(chance) / rectified(1 - chance))

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from btd_ppl.btd.noise.census import Census, is_no_count
-from btd_ppl.btd.noise.discrete import Discrete, positive_part, skew
+from btd_ppl.btd.noise.discrete import Discrete, positive_part, rectified, skew
 from btd_ppl.btd.noise.piece import Likelihood, newton_step, special
 from btd_ppl.core import tuning
 from btd_ppl.core.intervals import Interval
@@ -39,6 +39,10 @@ class Poisson(Discrete):
         log_probability = counts * xp.log(rate) - rate - special(rate).gammaln(counts + 1)
         return information, self._targets(errors, rate), log_probability - information * errors.spread / 2
 
+    def log_likelihood(self, signal: np.ndarray, values: np.ndarray) -> np.ndarray:
+        counts, rate, size = (self.unit * values).round(), self.unit * rectified(signal), self.concentration
+        return counts * np.log(rate) - (rate if np.isinf(size) else (counts + size) * np.log1p(rate / size))
+
     def is_impossible(self, values: Any) -> Any:
         return is_no_count(values * self.unit)
 
@@ -62,8 +66,6 @@ class Poisson(Discrete):
     @classmethod
     def declare(cls, unit: float, likelihood: Likelihood) -> Likelihood:
         from numpyro import distributions
-
-        from btd_ppl.btd.noise.distributions import rectified
 
         return likelihood._replace(
             signal=rectified(likelihood.signal),

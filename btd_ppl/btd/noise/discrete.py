@@ -12,6 +12,7 @@ from typing import Any, Self
 import numpy as np
 
 from btd_ppl.btd.noise.piece import Likelihood, Piece
+from btd_ppl.core import tuning
 from btd_ppl.core.intervals import Interval
 from btd_ppl.observations.errors import Errors
 
@@ -25,6 +26,10 @@ class Discrete(Piece):
     @abstractmethod
     def scoring(self, errors: Errors) -> tuple[Any, Any, Any]:
         """Each entry's information, its target if that is not its value, and its expected log-probability."""
+
+    @abstractmethod
+    def log_likelihood(self, signal: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """Of each value in the declared model, up to a constant. It corrects Gibbs draws from the Gaussian stand-in."""
 
     @abstractmethod
     def link(self, signal: np.ndarray) -> np.ndarray:
@@ -66,6 +71,12 @@ class Discrete(Piece):
         bound = float((log_probability * seen).sum()) - count / 2 * math.log(beta / (2 * math.pi))
         piece = replace(self, weights=information / beta, targets=targets, beta=beta, bound=bound)
         return piece, errors.having(0.0 * seen)
+
+
+def rectified(x: Any) -> Any:
+    """max(x, 0), with its corner rounded so that a sampler can pass it."""
+    xp, corner = x.__array_namespace__(), tuning.LINK_CORNER
+    return corner * xp.exp(xp.arcsinh(x / (2 * corner)))
 
 
 def positive_part(mean: Any, errors: Errors) -> Any:

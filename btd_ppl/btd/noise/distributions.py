@@ -1,4 +1,4 @@
-"""The NumPyro distributions and links that the pieces of the noise declare."""
+"""The NumPyro distributions that the pieces of the noise declare."""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,13 +8,6 @@ from jax.scipy.special import log_ndtr
 from numpyro.distributions import Distribution, Normal, constraints
 
 from btd_ppl.btd.noise.census import side_of
-from btd_ppl.core import tuning
-
-
-def rectified(x: Any) -> Any:
-    """max(x, 0), with its corner rounded so that a sampler can pass it."""
-    corner = tuning.LINK_CORNER
-    return corner * jnp.exp(jnp.arcsinh(x / (2 * corner)))
 
 
 class _Recorded(Distribution):

@@ -36,6 +36,12 @@ class Floor(Piece):
     def reweighed(self, errors: Errors, others: Any, beta: float) -> tuple[Self, Errors]:
         return self, errors.having(errors.by_entry + self.jitter * errors.measured)
 
+    def drawn(
+        self, errors: Errors, others: Any, beta: float, rng: np.random.Generator
+    ) -> tuple[Self, Errors]:
+        """The model adds the jitter's variance to the squared error, and so has nothing to draw."""
+        return self.reweighed(errors, others, beta)
+
     def tells_noise(self, values: np.ndarray, index: tuple[slice, ...]) -> np.ndarray:
         return cut(self.jitter, index) == 0
 

@@ -16,6 +16,8 @@ from btd_ppl.btd.noise.piece import Likelihood, Piece, newton_step
 from btd_ppl.core import tuning
 from btd_ppl.observations.errors import Errors
 
+LEAST_WEIGHT = 1e-100  # of a draw: one from a prior of very few degrees of freedom can underflow
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class GammaWeights(Piece):
@@ -31,6 +33,10 @@ class GammaWeights(Piece):
     @abstractmethod
     def groups(self, errors: Errors, others: Any) -> tuple[Any, Any, Any]:
         """Each group's errors under the other pieces' weights, its m, and whether it has a weight at all."""
+
+    def fitted_groups(self, errors: Errors, others: Any) -> tuple[Any, Any, Any]:
+        """`groups`, with any safeguard that the updates have and the model has not."""
+        return self.groups(errors, others)
 
     @classmethod
     def unfitted(cls, census: Census) -> Self:
@@ -58,7 +64,7 @@ class GammaWeights(Piece):
     def updated(self, errors: Errors, others: Any, beta: float, normalise: bool) -> tuple[Self, Errors]:
         from scipy.special import gammaln
 
-        squares, sizes, present = self.groups(errors, others)
+        squares, sizes, present = self.fitted_groups(errors, others)
         xp, count, squares = squares.__array_namespace__(), float(present.sum()), beta * squares
 
         def collapsed(dof: float) -> float:
@@ -75,9 +81,17 @@ class GammaWeights(Piece):
         weights *= factor
         return type(self)(weights=weights, dof=dof, sizes=sizes, bound=float(bound), gain=gain), errors
 
+    def drawn(
+        self, errors: Errors, others: Any, beta: float, rng: np.random.Generator
+    ) -> tuple[Self, Errors]:
+        squares, sizes, present = self.groups(errors, others)
+        shape = np.broadcast_to((self.dof + sizes * present) / 2, squares.shape)
+        weights = rng.standard_gamma(shape) / ((self.dof + beta * squares) / 2)
+        return replace(self, weights=weights.clip(LEAST_WEIGHT)), errors
+
     def reweighed(self, errors: Errors, others: Any, beta: float) -> tuple[Self, Errors]:
         if 2 not in self.axes:
             return self, errors
-        squares, sizes, present = self.groups(errors, others)
+        squares, sizes, present = self.fitted_groups(errors, others)
         weights = present * (self.dof + sizes) / (self.dof + beta * squares)
         return replace(self, weights=weights, sizes=sizes), errors

@@ -28,6 +28,11 @@ class KnownSigma(Piece):
         bound = errors.C.parts / 2 * float((errors.data.seen * np.log(self.weights)).sum())
         return replace(self, bound=bound), errors
 
+    def drawn(
+        self, errors: Errors, others: Any, beta: float, rng: np.random.Generator
+    ) -> tuple[Self, Errors]:
+        return self, errors
+
     def for_new_slices(self) -> Self:
         """They are taken to be as uncertain as the fitted ones were on average."""
         return replace(self, weights=1 / self.variance.mean(2, keepdims=True))

@@ -13,10 +13,13 @@ class Levels(GammaWeights):
     dof_range = tuning.LEVEL_DOF_RANGE
 
     def groups(self, errors: Errors, others: Any) -> tuple[Any, Any, Any]:
-        squares, counts = errors.summed(self.axes, others), errors.data.counts_along(self.axes)
-        typical = np.median(squares[counts > 0] / counts[counts > 0])
-        squares = np.maximum(squares, tuning.QUIETEST_LEVEL * counts * typical)
-        return squares, errors.C.parts * counts, np.ones(counts.shape)
+        counts = errors.data.counts_along(self.axes)
+        return errors.summed(self.axes, others), errors.C.parts * counts, np.ones(counts.shape)
+
+    def fitted_groups(self, errors: Errors, others: Any) -> tuple[Any, Any, Any]:
+        squares, sizes, present = self.groups(errors, others)
+        typical = np.median(squares[sizes > 0] / sizes[sizes > 0])
+        return np.maximum(squares, tuning.QUIETEST_LEVEL * sizes * typical), sizes, present
 
     @property
     def variance(self) -> np.ndarray:

@@ -13,6 +13,7 @@ import numpy as np
 
 from btd_ppl.btd.noise.census import SLACK, Census, side_of
 from btd_ppl.btd.noise.piece import Likelihood, Piece, special
+from btd_ppl.checks.kernels import positive_normal
 from btd_ppl.core import tuning
 from btd_ppl.core.intervals import Interval
 from btd_ppl.observations.errors import Errors, weighted
@@ -61,6 +62,21 @@ class Censoring(Piece):
         )
         expected = xp.where(censored, sd**2 * moment + share * errors.spread, errors.by_entry)
         return piece, errors.having(expected, data.seen & ~censored)
+
+    def drawn(
+        self, errors: Errors, others: Any, beta: float, rng: np.random.Generator
+    ) -> tuple[Self, Errors]:
+        """The censored measurements become targets, each a normal truncated at its limit."""
+        data = errors.data
+        side = side_of(data.tensor.array, self.low, self.high) * data.seen
+        censored, targets = side != 0, data.tensor.array.copy()
+        limit, sign = np.where(side > 0, self.high, self.low)[censored], side[censored]
+        sd = np.broadcast_to(weighted(beta * np.ones((1, 1, 1)), others), side.shape)[censored] ** -0.5
+        targets[censored] = limit + sign * sd * positive_normal(
+            sign * (errors.mean[censored] - limit) / sd, rng
+        )
+        squares = np.where(censored, (targets - errors.mean) ** 2, errors.by_entry)
+        return replace(self, information=1.0, targets=targets), errors.having(squares, data.seen & ~censored)
 
     @property
     def trust(self) -> Any:

@@ -55,6 +55,12 @@ class Piece(ABC):
         The data fix only beta times the weights. If beta's prior is vague, a mean weight of one is the best split.
         """
 
+    def drawn(
+        self, errors: Errors, others: Any, beta: float, rng: np.random.Generator
+    ) -> tuple[Self, Errors]:
+        """Its Gibbs draw: `updated`, where the signal is a point and the weights and targets are draws."""
+        raise NotImplementedError
+
     @property
     @abstractmethod
     def argument(self) -> Any:
@@ -110,7 +116,7 @@ class Piece(ABC):
     def on_host(self) -> Self:
         arrays = {each.name: getattr(self, each.name) for each in fields(self)}
         moved: dict[str, Any] = {
-            name: np.asarray(array) for name, array in arrays.items() if np.ndim(array) == 3
+            name: np.asarray(array) for name, array in arrays.items() if getattr(array, "ndim", 0) == 3
         }
         return replace(self, **moved)
 

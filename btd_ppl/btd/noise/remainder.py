@@ -5,16 +5,30 @@ q is normal and independent on the standard normal core. `solver/remainder.py` f
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
+from types import SimpleNamespace
 from typing import Any, Self
 
 import numpy as np
 
 from btd_ppl.btd.field.covariance import AxisCovariance, Kronecker, along_axes
 from btd_ppl.btd.noise.piece import Likelihood, Piece
+from btd_ppl.checks.kernels import reflection, standard_normal
 from btd_ppl.core import tuning
 from btd_ppl.core.records import Record, record, values
 from btd_ppl.observations.errors import Errors
-from btd_ppl.observations.samples_products import expand
+from btd_ppl.observations.samples_products import expand, multiply
+
+FAINTEST = (
+    1e-30  # of a coefficient's variance: nothing beside any noise, and its root is safe in single precision
+)
+NOISIEST = (
+    0.005  # the share of the entries that are too few to form a region, so that their neighbours hold them
+)
+# In posterior sds under even weights. Quiet entries need short steps, and long ones cost conjugate gradients more.
+SHORTEST_REACH, LONGEST_REACH = 0.7, 16.0
+# A rotation with the arithmetic around it, in the units of `Subject.gibbs_work`, as measured.
+ROTATION_OVERHEAD, BYTE_WORK, BYTE_WORK_BY_LENGTH = 1e5, 1.5, 0.015
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -49,6 +63,12 @@ class Remainder(Piece):
 
     def reweighed(self, errors: Errors, others: Any, beta: float) -> tuple[Self, Errors]:
         return self, errors.shifted(self.mean, self.spread)
+
+    def drawn(
+        self, errors: Errors, others: Any, beta: float, rng: np.random.Generator
+    ) -> tuple[Self, Errors]:
+        """The pieces are drawn given the field, which `Field` draws once they have said what the values mean."""
+        return self, errors.shifted(self.mean, 0.0)
 
     def core(self) -> tuple[np.ndarray, np.ndarray]:
         """q's means, with a leading axis for the real parts, and its sds."""
@@ -106,6 +126,100 @@ class Remainder(Piece):
     def from_record(cls, saved: Record) -> Self:
         covariance = Kronecker(tuple(AxisCovariance(**values(axis)) for axis in saved["axes"]))
         return cls(covariance=covariance, **values(saved, cls.parameters))
+
+
+@dataclass(frozen=True, eq=False)
+class Field:
+    """The remainder as the Gibbs sampler holds it: coefficients in its covariance's eigenvectors.
+
+    Noise and its precisions are in the field's own units, those of the data over `unit`. Arrays may be complex.
+    """
+
+    covariance: Kronecker
+    units: tuple[np.ndarray, ...]
+    amplitude: np.ndarray
+    doubt: np.ndarray  # each entry's posterior variance, over what even weights would leave
+    work: SimpleNamespace  # a running count of its rotations' `operations`, by which chains are budgeted
+    turns: tuple[np.ndarray | None, ...] = (None,) * 3  # from the site's axes to those of the coefficients
+
+    @classmethod
+    def of(cls, remainder: Remainder) -> Self:
+        covariance, spectrum = remainder.covariance, remainder.covariance.spectrum
+        even = covariance.spread(spectrum / (1 + remainder.precision * spectrum)) * remainder._unit**2
+        doubt = remainder.spread / even / len(real_parts(remainder.mean))
+        return cls(covariance, remainder.units, remainder.amplitude, doubt, SimpleNamespace(operations=0))
+
+    @cached_property
+    def unit(self) -> np.ndarray:
+        return along_axes(self.units) * self.amplitude
+
+    @cached_property
+    def variances(self) -> np.ndarray:
+        return along_axes([axis.variances for axis in self.covariance.axes]).clip(FAINTEST)
+
+    def rescaled(self, gains: dict[int, np.ndarray]) -> Self:
+        """The same field, in units that are smaller by these factors along some axes, and so in other eigenvectors."""
+        axes, units, turns = list(self.covariance.axes), list(self.units), list(self.turns)
+        for axis, gain in gains.items():
+            vectors, roots, turn = np.linalg.svd(gain[:, None] * axes[axis].loadings)
+            axes[axis], units[axis], turns[axis] = (
+                AxisCovariance(roots**2, vectors),
+                units[axis] / gain,
+                turn.T,
+            )
+        return replace(self, covariance=Kronecker(tuple(axes)), units=tuple(units), turns=tuple(turns))
+
+    def coefficients(self, core: np.ndarray) -> np.ndarray:
+        return multiply(core[None], self.turns)[0] * np.sqrt(self.variances)
+
+    def core(self, coefficients: np.ndarray) -> np.ndarray:
+        back = [turn if turn is None else turn.T for turn in self.turns]
+        return multiply((coefficients / np.sqrt(self.variances))[None], back)[0]
+
+    def inward(self, array: np.ndarray, axes: tuple[int, ...] = (0, 1, 2)) -> np.ndarray:
+        self._count(array, axes)
+        return self.covariance.inward(array[None], axes)[0]
+
+    def outward(self, array: np.ndarray, axes: tuple[int, ...] = (0, 1, 2)) -> np.ndarray:
+        self._count(array, axes)
+        return self.covariance.outward(array[None], axes)[0]
+
+    def values(self, coefficients: np.ndarray) -> np.ndarray:
+        return self.unit * self.outward(coefficients)
+
+    def step(
+        self, coefficients: np.ndarray, noise: np.ndarray, precision: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        """Its Gibbs draw, as a change of the coefficients. Under even weights they are independent."""
+        even = precision.mean()
+        sd = (1 / self.variances + even) ** -0.5
+        gradient = sd * (self.inward(precision * noise) - coefficients / self.variances)
+        if is_even(precision):
+            return sd * (gradient + standard_normal(gradient, rng))
+        root, excess = single(sd), single(precision - even)
+
+        def curvature(x: np.ndarray) -> np.ndarray:
+            return x + root * self.inward(excess * self.outward(root * x))
+
+        # Gaps and noisy regions are in more doubt than even weights would leave, and need longer steps.
+        doubt = max(
+            self.doubt[precision == 0].max(initial=1), even / np.quantile(precision[precision > 0], NOISIEST)
+        )
+        longest = float(np.clip(np.sqrt(doubt), 1, LONGEST_REACH))
+        return sd * reflection(single(gradient), curvature, (SHORTEST_REACH, longest), rng)
+
+    def _count(self, array: np.ndarray, axes: tuple[int, ...]) -> None:
+        length = sum(min(array.shape[axis], tuning.LONG_AXIS) for axis in axes)
+        self.work.operations += ROTATION_OVERHEAD + array.nbytes * (BYTE_WORK + BYTE_WORK_BY_LENGTH * length)
+
+
+def is_even(array: np.ndarray) -> bool:
+    return bool(np.ptp(array) <= 1e-10 * array.max())
+
+
+def single(array: np.ndarray) -> np.ndarray:
+    """In single precision, which is ample for a step and twice as fast."""
+    return array.astype(np.complex64 if np.iscomplexobj(array) else np.float32)
 
 
 def real_parts(array: np.ndarray) -> np.ndarray:

@@ -58,6 +58,11 @@ class SignalVariance(Piece):
     def reweighed(self, errors: Errors, others: Any, beta: float) -> tuple[Self, Errors]:
         return replace(self, weights=1 / self.variance_at(self._distance(errors))), errors
 
+    def drawn(
+        self, errors: Errors, others: Any, beta: float, rng: np.random.Generator
+    ) -> tuple[Self, Errors]:
+        return self, errors  # the model holds these weights
+
     def divided(self, factor: float) -> Self:
         a, b, c = self.coefficients
         return replace(self, origin=self.origin / factor, coefficients=(a, b * factor, c * factor**2))

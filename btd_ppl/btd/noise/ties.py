@@ -41,6 +41,12 @@ class Ties(Piece):
         piece = replace(self, bound=float(tied.sum()) * jitter_entropy(self.piles, self.jitter))
         return piece, errors.having(errors.by_entry + self.jitter * tied)
 
+    def drawn(
+        self, errors: Errors, others: Any, beta: float, rng: np.random.Generator
+    ) -> tuple[Self, Errors]:
+        """The model adds the jitter's variance to the squared error, and so has nothing to draw."""
+        return self.reweighed(errors, others, beta)
+
     def efficiency(self) -> float:
         return self.untied
 

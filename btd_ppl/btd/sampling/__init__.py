@@ -1,1 +1,1 @@
-"""BTD as NUTS, SVI and ArviZ see it."""
+"""BTD as NUTS, SVI and ArviZ see it, and its Gibbs sampler."""

@@ -1,7 +1,8 @@
 """BTD as a subject of the checks."""
 
 import math
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,21 +14,30 @@ from btd_ppl.btd.noise.levels import PixelLevels
 from btd_ppl.btd.noise.remainder import Remainder
 from btd_ppl.btd.noise.signal import SignalVariance
 from btd_ppl.btd.sampling.alignment import FactorDraws, align
-from btd_ppl.checks.conversion import SAMPLE_DIMS, labelled_axes, units
+from btd_ppl.btd.sampling.gibbs import Gibbs
+from btd_ppl.checks.conversion import SAMPLE_DIMS, labelled_axes, one_chain, units
+from btd_ppl.checks.entries import MOST_ENTRIES, ON_GRID, grid
 from btd_ppl.checks.products import lazy_product
 from btd_ppl.checks.subject import Arrays, Reparameterisation, Site, Subject, Tolerance
 from btd_ppl.core.memory import require_memory
+from btd_ppl.observations.samples_products import expand
 
 BY_COLUMN = ("A", "B", "s", "delta")
 NOISE_SITES = {piece.site: piece.axes for piece in PIECES if issubclass(piece, GammaWeights)}
 LEVELS = {site: axes[0] for site, axes in NOISE_SITES.items() if len(axes) == 1}
 SITES = (*BY_COLUMN, "C", "zeta", "rho", "beta", *LEVELS, PixelLevels.site)
+GRID_SIGNAL, GRID_RECONSTRUCTION = "signal" + ON_GRID, "reconstruction" + ON_GRID
+# Draws times entries of a signal that is no product of the factors.
+MOST_KEPT = 5e7  # a few hundred MB; past it, only the grid that `compare` reads is kept
+MOST_DRAWN = 3e8  # some seconds; past it, closed-form draws go without the remainder
+MOST_AT_ONCE = 1e7
 
 
 class BTDSubject(Subject):
     needs = ("A", "B", "C")
     quantities = ("reconstruction", "maps", "C", "singular_values", "noise_std")
-    hidden = ("s", "delta", "zeta", "rho", "u", "signal", Remainder.site)
+    hidden = ("s", "delta", "zeta", "rho", "u", "signal", GRID_SIGNAL, Remainder.site)
+    bulky = ("u", Remainder.site)
     # Mean-field spreads A, B and C along the gauges too. That counts the uncertainty of a term's size up to
     # three times, and adds one entry's noise to the residual for each gauge direction.
     tolerances: ClassVar = {"singular_values": Tolerance(widest=2), "noise_std": Tolerance(gap=1)}
@@ -42,6 +52,7 @@ class BTDSubject(Subject):
         self.dims, self.coords = labelled_axes(fit.labels, taken)
         self.modes = [mode for mode in range(3) if mode != fit.vector_mode] + [fit.vector_mode]
         self.i, self.j, self.k = (self.dims[mode] for mode in self.modes)
+        self.suits_nuts = not fit.posterior.remainder  # whose core takes trees of full depth at any size
         if self.parts:
             self.coords["part"] = xr.Variable("part", ["real", "imaginary"])
 
@@ -59,8 +70,50 @@ class BTDSubject(Subject):
         return math.prod(self.fit.labels.shape) * len(self.term) * 4 ** len(self.parts)
 
     def draw(self, count: int, seed: int, sites: Collection[str] | None = None) -> Arrays:
-        draws = self.fit.draw(count, seed, SITES if sites is None else sites)
-        return {name: self._padded(x, np.nan) if name in BY_COLUMN else x for name, x in draws.items()}
+        if sites is None:
+            return self._summary_draws(self.fit.draw, count, seed, "signal")
+        return self._completed_draws(self.fit.draw(count, seed, [x for x in sites if x != "signal"]), count)
+
+    def draw_guide(self, count: int, seed: int) -> Arrays:
+        def draw(count: int, seed: int, sites: Collection[str]) -> Arrays:
+            return self.fit.posterior.draw_guide(count, np.random.default_rng(seed), sites)
+
+        return self._summary_draws(draw, count, seed, Remainder.site)
+
+    def gibbs_chain(self, rng: np.random.Generator) -> Iterator[Arrays]:
+        posterior = self.fit.posterior
+        sites = [*SITES, *self.bulky]
+        return self._gibbs.chain({name: x[0] for name, x in posterior.draw(1, rng, sites).items()}, rng)
+
+    def gibbs_work(self) -> float:
+        return self._gibbs.work(self.gibbs_chain(np.random.default_rng(0)))
+
+    def completed(self, draws: Arrays, total: int) -> Arrays:
+        """With the signal, where a remainder or a link makes it more than the sum of the terms."""
+        remainder, law = self.fit.posterior.remainder, self.fit.posterior.law
+        if not (Remainder.site in draws or "signal" in draws if remainder else law) or "A" not in draws:
+            return draws
+        is_whole = total * math.prod(self.fit.labels.shape) <= MOST_KEPT
+        picks = [np.arange(self.fit.labels.shape[m]) if is_whole else self._grid[m - 3] for m in self.modes]
+        if "signal" in draws:
+            signal = draws["signal"][(..., *np.ix_(*picks))]
+        else:
+            A, B, C = (self._joined(draws[name])[:, :, pick] for name, pick in zip("ABC", picks))
+            signal = (A[:, :, :, None] * B[:, :, None]) @ C[:, :, None][..., self.term].mT
+            signal = np.stack([signal.real, signal.imag], 2) if self.parts else signal
+            if remainder:
+                (loadings, amplitude), core = remainder.argument, draws[Remainder.site]
+                field = expand(
+                    core.reshape(-1, *core.shape[-3:]), [W[pick] for W, pick in zip(loadings, picks)]
+                )
+                signal += np.broadcast_to(amplitude, core.shape[-3:])[np.ix_(*picks)] * field.reshape(
+                    signal.shape
+                )
+            signal = law.declared_link(signal) if law else signal
+        rest = {name: x for name, x in draws.items() if name != "signal"}
+        return rest | {
+            "signal" if is_whole else GRID_SIGNAL: signal.astype(np.float32 if remainder else float)
+        }
 
     def keywords(self) -> Arrays:
         return super().keywords() | {"ranks": self.ranks, "marginal": True}
@@ -90,12 +143,7 @@ class BTDSubject(Subject):
         }
 
     def revise(self, draws: Arrays, evaluate: Callable[[str, Arrays], np.ndarray | None]) -> Arrays:
-        """An edit may make the signal more than the sum of the terms, with a link or an offset.
-
-        A remainder is left out of the reconstruction, whose draws would otherwise be as large as the data.
-        """
-        if Remainder.site in draws:
-            return {name: value for name, value in draws.items() if name != "signal"}
+        """An edit may make the signal more than the sum of the terms, with a link or an offset."""
         first = {name: value[:1, :1] for name, value in draws.items()}
         signal = evaluate("signal", first)
         A, B, C = (self._joined(first[name])[0, 0] for name in "ABC")
@@ -123,15 +171,22 @@ class BTDSubject(Subject):
             "maps": ((*self.parts, "term", self.i, self.j), lazy_product([*part, members, A, B])),
             "singular_values": (("column",), singular_values),
         }
-        if (law := fit.posterior.law) and "signal" not in draws:
-            require_memory(24 * math.prod(fit.labels.shape + A.shape[:2]), "the signal's draws", "use fewer")
-            terms = np.einsum("...in,...jn,...kn->...ijk", A, B / fit.scale, C[..., self.term], optimize=True)
-            draws = draws | {"signal": law.declared_link(terms)}
+        coords = dict(self.coords)
         if "signal" in draws:
             measured["reconstruction"] = (
                 self.parts + self.dims,
                 self._user_order(draws["signal"]) * fit.scale,
             )
+        elif fit.posterior.remainder or GRID_SIGNAL in draws:
+            del measured["reconstruction"]  # which is more than the terms
+        if GRID_SIGNAL in draws:
+            sparse = tuple(dim + ON_GRID for dim in self.dims)
+            measured[GRID_RECONSTRUCTION] = (
+                self.parts + sparse,
+                self._user_order(draws[GRID_SIGNAL]) * fit.scale,
+            )
+            for new, dim, pick in zip(sparse, self.dims, self._grid[-3:]):
+                coords[new] = xr.Variable(new, coords[dim].values[pick], coords[dim].attrs)
         if "beta" in draws and draws["beta"].ndim == 2:
             measured["noise_std"] = self._noise_std(draws)
         variables = {
@@ -142,7 +197,7 @@ class BTDSubject(Subject):
             values = np.stack([factor.real, factor.imag], 2) if self.parts else factor
             variables[name] = xr.Variable(SAMPLE_DIMS + dims[name], values)
         index = {"term": np.arange(len(self.ranks)), "column": np.arange(len(self.term))}
-        return xr.Dataset(variables, self.coords | index, {"ranks": np.array(self.ranks, int)})
+        return xr.Dataset(variables, coords | index, {"ranks": np.array(self.ranks, int)})
 
     def pointwise(self, values: Arrays) -> dict[str, xr.Dataset]:
         modelled = self.fit.model.keywords["data"]  # scaled, and with gaps for its dead fibres
@@ -172,6 +227,35 @@ class BTDSubject(Subject):
             return dataset.isel(entries).assign_coords(entry=np.arange(seen.sum()))
 
         return {group: label(group, array) for group, array in values.items()}
+
+    @cached_property
+    def _gibbs(self) -> Gibbs:
+        return Gibbs(self.fit.posterior.q, self.fit.priors, self.fit.model.keywords["data"])
+
+    @cached_property
+    def _grid(self) -> list[np.ndarray]:
+        """The entries of the reconstruction that `compare` reads."""
+        return grid((2,) * len(self.parts) + self.fit.labels.shape, MOST_ENTRIES)
+
+    def _summary_draws(self, draw: Callable[..., Arrays], count: int, seed: int, whole: str) -> Arrays:
+        """The small sites and, if it is affordable, the signal. With a remainder that takes the site `whole`."""
+        size = math.prod(self.fit.labels.shape)
+        if not self.fit.posterior.remainder or count * size > MOST_DRAWN:
+            return self._completed_draws(draw(count, seed, SITES), count)
+        step, rng, batches = math.ceil(MOST_AT_ONCE / size), np.random.default_rng(seed), []
+        for done in range(0, count, step):
+            batch = draw(min(step, count - done), int(rng.integers(2**31)) if done else seed, (*SITES, whole))
+            batches.append(
+                {k: x for k, x in self._completed_draws(batch, count).items() if k not in self.bulky}
+            )
+        return {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
+
+    def _completed_draws(self, draws: Arrays, total: int) -> Arrays:
+        def padded(filler: float) -> Arrays:
+            return {name: self._padded(x, filler) if name in BY_COLUMN else x for name, x in draws.items()}
+
+        completed = {name: x[0] for name, x in self.completed(one_chain(padded(0)), total).items()}
+        return completed | {name: x for name, x in padded(np.nan).items() if name in BY_COLUMN}
 
     def _noise_std(self, draws: Arrays) -> tuple[tuple[str, ...], np.ndarray]:
         """The RMS of the levels: in each slice if those differ, and else overall."""

@@ -1,0 +1,111 @@
+"""Noise levels beside a remainder.
+
+Where the field is louder than the noise, the two fix each other: a level given the field hardly moves. So the field
+follows the level, keeping its place in the conditional that even weights would give it. Under even weights that
+integrates it out, and otherwise it nearly does. For the level of one row, column or slice, only that one follows.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from btd_ppl.btd.noise.gamma import GammaWeights
+from btd_ppl.btd.noise.remainder import Field
+from btd_ppl.checks.kernels import slice_step
+
+BRACKET = 12.0  # in the log of a precision: noise that the field drowns can be at any level down to its prior's wall
+LONGEST_EVENED = 128  # past it, an axis's SVD costs more than the steps of conjugate gradients that it saves
+MOST_LEVELS = 32  # moved in a sweep along one axis. A longer one has few entries for each, which hold it less
+
+
+@dataclass(eq=False)
+class FieldLevels:
+    """Its moves change these arrays in place. They are in the field's units, and gaps hold a draw of the noise.
+
+    `jitter` is what ties and a floor add to each squared error.
+    """
+
+    field: Field
+    coefficients: np.ndarray
+    noise: np.ndarray
+    precision: np.ndarray
+    jitter: np.ndarray
+
+    def evened(self, axes: list[int]) -> "FieldLevels":
+        """In units where the precisions have no trend along these axes. Levels alone then leave them even."""
+        logs, field = np.log(self.precision) / 2, self.field
+        gains = {
+            axis: np.exp(logs.mean(tuple({0, 1, 2} - {axis})) - logs.mean())
+            for axis in axes
+            if logs.shape[axis] <= LONGEST_EVENED
+        }
+        if not gains:
+            return self
+        new = field.rescaled(gains)
+        gain, coefficients = field.unit / new.unit, new.coefficients(field.core(self.coefficients))
+        return FieldLevels(
+            new, coefficients, self.noise * gain, self.precision / gain**2, self.jitter * gain**2
+        )
+
+    def overall(self, log_prior: Callable[[float], float], rng: np.random.Generator) -> float:
+        """A factor on every precision, whose log has this prior."""
+        everything = (slice(None),) * 3
+        factor, change = self._moved(
+            everything, (0, 1, 2), self.coefficients, self.field.variances, log_prior, rng
+        )
+        self.coefficients += change
+        return factor
+
+    def of_piece(self, piece: GammaWeights, rng: np.random.Generator) -> np.ndarray:
+        """New weights for a piece that has one for each index of an axis."""
+        (axis,), weights, half = piece.axes, piece.weights.copy(), piece.dof / 2
+        own, others = self.field.covariance.axes[axis], tuple({0, 1, 2} - {axis})
+        shape = [-1 if n == axis else 1 for n in range(3)]
+        for index in rng.permutation(len(weights))[:MOST_LEVELS]:
+            row = own.inward(1.0 * (np.arange(len(weights)) == index), 0).reshape(shape)
+            pull = row / self.field.variances
+            variance = 1 / (row * pull).sum(axis, keepdims=True)  # of this slab, given the rest of the field
+            deviation = variance * (pull * self.coefficients).sum(axis, keepdims=True)
+            where = tuple(slice(index, index + 1) if n == axis else slice(None) for n in range(3))
+
+            def log_prior(t: float, weight: float = weights[index]) -> float:
+                return half * (t - weight * math.exp(t))
+
+            factor, change = self._moved(where, others, deviation, variance, log_prior, rng)
+            weights[index] *= factor
+            self.coefficients += row * change
+        return weights
+
+    def _moved(
+        self,
+        where: tuple[slice, ...],
+        axes: tuple[int, ...],
+        deviation: np.ndarray,
+        variance: np.ndarray,
+        log_prior: Callable[[float], float],
+        rng: np.random.Generator,
+    ) -> tuple[float, np.ndarray]:
+        """The factor on these entries' precisions, and the change in their field's `deviation` from its prior mean.
+
+        That has independent coefficients of this `variance`, in the eigenvectors of `axes`.
+        """
+        noise, precision, parts = self.noise[where], self.precision[where], 1 + np.iscomplexobj(deviation)
+        both, ratio = deviation + self.field.inward(noise, axes), variance * precision.mean()
+        innovation = (deviation - both * ratio / (1 + ratio)) * np.sqrt(1 + ratio)
+        jitter, moved = float((precision * self.jitter[where]).sum()), deviation
+
+        def log_density(t: float) -> float:
+            nonlocal moved, noise
+            louder = ratio * math.exp(t)
+            left = 1 / (1 + louder)
+            moved = louder * left * both + np.sqrt(left) * innovation
+            noise = self.field.outward(both - moved, axes) if t else noise
+            error = math.exp(t) * (np.vdot(noise, precision * noise).real + jitter)
+            volume = parts * (noise.size * t + np.log(left).sum())
+            return log_prior(t) + (volume - error - np.vdot(moved, moved / variance).real) / 2
+
+        factor = math.exp(slice_step(log_density, BRACKET, rng))
+        self.noise[where], self.precision[where] = noise, factor * precision
+        return factor, moved - deviation
