@@ -184,9 +184,6 @@ class Field:
         self._count(array, axes)
         return self.covariance.outward(array[None], axes)[0]
 
-    def values(self, coefficients: np.ndarray) -> np.ndarray:
-        return self.unit * self.outward(coefficients)
-
     def step(
         self, coefficients: np.ndarray, noise: np.ndarray, precision: np.ndarray, rng: np.random.Generator
     ) -> np.ndarray:

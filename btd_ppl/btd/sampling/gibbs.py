@@ -31,6 +31,9 @@ Sites = dict[str, Any]
 EFFICIENT = (
     0.3  # the share of its information on beta that a field may leave, and beta still mix without its help
 )
+FIELD_ROUNDS = (
+    2  # of uneven noise and its field in a sweep: they cost less than the terms, and mix more slowly
+)
 # Measured shares of a sweep's work: for each term or piece, each entry, each entry and piece, and each row.
 TERM_OVERHEAD, PLAIN_PASSES, WEIGHTED_PASSES, ROW_OVERHEAD = 4e5, 5, 25, 5e3
 PILOT_SWEEPS, LONGEST_PILOT = (
@@ -94,8 +97,12 @@ class Gibbs:
         if law := noise.law:
             terms, scales = self._terms_drawn(Corrected(terms, self.stand_in, beta, law), scales, rng)
         elif field := self.field:
-            terms, scales, noise, core = self._beside_field(field, sites, terms, scales, noise, rng)
-            more[Remainder.site] = self._split(core)
+            core = self._joined(sites[Remainder.site])
+            for _ in range(FIELD_ROUNDS if len(noise.pieces) > 1 else 1):
+                scales, noise, given = self._noise_and_field_drawn(field, core, terms, scales, noise, rng)
+                core = given.core
+            terms, scales = self._terms_drawn(given, scales, rng)
+            more[Remainder.site] = self._split(given.core)
         else:
             scales, noise, _ = self._noise_drawn(terms, scales, noise, rng)
             terms, scales = self._terms_drawn(
@@ -146,15 +153,21 @@ class Gibbs:
             noise = noise.having(type(piece), replace(piece, weights=piece.weights / factor))
         return scales, noise, errors
 
-    def _beside_field(
-        self, field: Field, sites: Sites, terms: Terms, scales: Scales, noise: Any, rng: np.random.Generator
-    ) -> tuple[Terms, Scales, NoiseModel, np.ndarray]:
-        coefficients, seen = field.coefficients(self._joined(sites[Remainder.site])), self.data.seen
-        noise = noise.having(Remainder, replace(noise.remainder, mean=field.values(coefficients)))
+    def _noise_and_field_drawn(
+        self,
+        field: Field,
+        core: np.ndarray,
+        terms: Terms,
+        scales: Scales,
+        noise: Any,
+        rng: np.random.Generator,
+    ) -> tuple[Scales, NoiseModel, BesideField]:
+        coefficients, seen = field.coefficients(core), self.data.seen
+        values = field.unit * field.outward(coefficients)
+        noise = noise.having(Remainder, replace(noise.remainder, mean=values))
         scales, noise, errors = self._noise_drawn(terms, scales, noise, rng)
-        left = (
-            (self.data.tensor.array if noise.targets is None else noise.targets) - errors.mean
-        ) / field.unit
+        targets = self.data.tensor.array if noise.targets is None else noise.targets
+        left = (targets - terms.tensor - values) / field.unit
         precision = weighted(scales.beta * field.unit**2, noise.weights_beside(None))
         jitter = seen * (errors.by_entry / field.unit**2 - abs(left) ** 2)
         if not seen.all():
@@ -176,8 +189,7 @@ class Gibbs:
             self.data,
         )
         given.redraw_field(rng)
-        terms, scales = self._terms_drawn(given, scales, rng)
-        return terms, scales, noise, levels.field.core(given.coefficients)
+        return scales, noise, given
 
     def _joined(self, site: np.ndarray) -> np.ndarray:
         return joined_parts(site) if self.q.parts == 2 else site
