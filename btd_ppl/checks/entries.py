@@ -11,7 +11,6 @@ from arviz_stats.base import array_stats
 from btd_ppl.checks.subject import Arrays, Subject
 
 MOST_ENTRIES = 2000  # of one quantity; a larger one is compared on an even grid
-WATCHED_ENTRIES = 64  # of each quantity, while chains run
 ON_GRID = "_grid"  # ends the name of a quantity that was kept only on that grid
 CLEARLY_APART = 1.2  # an R-hat that chains which mix do not reach by chance
 
@@ -34,11 +33,11 @@ def quantity_in(variables: Mapping[Any, xr.Variable], name: str) -> xr.Variable 
     return variables.get(name, variables.get(name + ON_GRID))
 
 
-def mixes_slowly(subject: Subject, draws: Arrays, enough: float) -> bool:
-    """Whether a watched entry has a smaller effective sample size than is `enough`."""
+def mixes_slowly(subject: Subject, draws: Arrays, enough: float, most: int) -> bool:
+    """Whether, on a grid of at `most` so many entries of a quantity, an effective sample size is not `enough`."""
     identified = subject.identify(draws).variables
     quantities = (quantity_in(identified, name) for name in subject.quantities)
-    watched = (grid_entries(each, WATCHED_ENTRIES) for each in quantities if each is not None)
+    watched = (grid_entries(each, most) for each in quantities if each is not None)
     return any(least_ess(x[..., varying(x)]) < enough for x in watched)
 
 

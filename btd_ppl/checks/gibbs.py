@@ -23,16 +23,19 @@ from btd_ppl.core.threads import one_blas_thread
 # The work of all chains together, about two minutes of one core. Each sweep has an overhead too.
 BUDGET, SWEEP_OVERHEAD = 3e11, 2e6
 MOST_DRAWS, MOST_WARMUP = 1000, 200
-FEWEST_DRAWS = 50  # of a chain: with fewer, even independent draws fail on R-hat
-WARMUP_SHARE = 0.2  # of the draws, where the budget cuts both short
-ENOUGH_ESS = 400  # Vehtari and others' advice, which leaves a margin for the entries that are not watched
+FEWEST_SWEEPS = 60  # of a chain: with fewer, even independent draws fail on R-hat
+FIRST_DRAWS = 200  # at least, where sweeps are dear: the largest R-hat of so many is about 1.03 by chance
+DEAR = 8  # sweeps are dear if the budget does not allow for thinning by this much
+WARMUP_SHARE = 0.1  # of the budget, at most
+ENOUGH_ESS = 400  # four times what a verdict needs, as a margin for the entries that are not watched
+WATCHED_ENTRIES = 256  # of each quantity
 THREADED_WORK = 1.5e8  # in a sweep: with less, threads would only wait for the interpreter
 BATCH = 10  # draws between looks at the progress line and the keyboard
 
 
 @dataclass(frozen=True)
 class Sweeps:
-    """`draws` and `warmup` are by default as many as the budget allows, up to 1,000 and 200."""
+    """`draws` and `warmup` are by default 1,000 and 200, or fewer where sweeps are dear."""
 
     chains: int = 4
     draws: int | None = None
@@ -71,45 +74,46 @@ def sample(
     with one_blas_thread(), progress_line("Gibbs", progress, " draws"):
         sweeps = [subject.gibbs_chain(each) for each in rng.spawn(settings.chains)]
         work = subject.gibbs_work() + SWEEP_OVERHEAD
-        affordable = BUDGET / work / settings.chains
-        count, warmup = _lengths(subject, settings, affordable, force)
-        dropped = () if any(groups.values()) else subject.bulky
-        chains = _Chains(subject, sweeps, count, dropped, work > THREADED_WORK)
+        warmup, count, room = _lengths(subject, settings, BUDGET / work / settings.chains, force)
+        most, dropped = settings.draws or min(MOST_DRAWS, room), () if any(groups.values()) else subject.bulky
+        chains = _Chains(subject, sweeps, most, dropped, work > THREADED_WORK)
         chains.skip(warmup)
-        draws, thinning = chains.run(1, "sampling"), 1
+        draws, thinning = chains.run(count, 1, "sampling"), 1
         while (
-            2 * thinning <= settings.max_thinning
-            and warmup + 2 * thinning * count <= affordable
-            and mixes_slowly(subject, draws, min(ENOUGH_ESS, settings.chains * count / 2))
+            2 * thinning * count <= room
+            and (2 * count <= most or 2 * thinning <= settings.max_thinning)
+            and mixes_slowly(subject, draws, ENOUGH_ESS, WATCHED_ENTRIES)
         ):
-            more = chains.run(thinning, f"mixing slowly, so {2 * thinning} times as long")
-            draws = {name: np.concatenate([draws[name], more[name]], 1)[:, 1::2].copy() for name in draws}
-            thinning *= 2
+            more = chains.run(count, thinning, "mixing slowly, so twice as long")
+            draws = {name: np.concatenate([draws[name], more.pop(name)], 1) for name in draws}
+            if 2 * count <= most:
+                count *= 2
+            else:
+                draws, thinning = {name: x[:, 1::2].copy() for name, x in draws.items()}, 2 * thinning
     tree = _tree(subject, draws, seed, groups)
     tree.attrs.update(method="gibbs", thinning=thinning, seconds=time.perf_counter() - began)
     return tree
 
 
-def _lengths(subject: Subject, settings: Sweeps, affordable: float, force: bool) -> tuple[int, int]:
-    """The draws and warm-up of a chain. They leave room to double its length a whole number of times."""
-    if (excess := FEWEST_DRAWS * (1 + WARMUP_SHARE) / affordable) > 1 and not force:
+def _lengths(subject: Subject, settings: Sweeps, affordable: float, force: bool) -> tuple[int, int, int]:
+    """A chain's warm-up, its first draws, and the sweeps that it has room for after the warm-up."""
+    if (excess := FEWEST_SWEEPS / affordable) > 1 and not force:
         raise ValueError(
             f"data of shape {subject.fit.labels.shape} at these ranks is {excess:.1f} times too large to "
             "check in minutes; fit and check a crop of it, or pass force=True and wait"
         )
-    if excess > 1:
-        affordable = math.inf
-    warmup = int(min(MOST_WARMUP, affordable * WARMUP_SHARE / (2 + WARMUP_SHARE)))
-    room = affordable - warmup
-    count = int(min(MOST_DRAWS, room / 2 if room >= 4 * FEWEST_DRAWS else room))
-    return settings.draws or count, warmup if settings.warmup is None else settings.warmup
+    affordable = max(affordable, MOST_DRAWS + MOST_WARMUP) if force else affordable
+    warmup = int(min(MOST_WARMUP, WARMUP_SHARE * affordable)) if settings.warmup is None else settings.warmup
+    room = int(max(affordable - warmup, affordable / 2))
+    halvings = max(int(math.log2(room / FIRST_DRAWS)), 0)  # so that doubling can use up all the room
+    return warmup, settings.draws or (MOST_DRAWS if room >= DEAR * MOST_DRAWS else room >> halvings), room
 
 
 @dataclass(frozen=True)
 class _Chains:
     subject: Subject
     sweeps: list[Iterator[Arrays]]
-    count: int
+    most: int  # draws that each may come to keep
     dropped: tuple[str, ...]
     threaded: bool
 
@@ -117,18 +121,16 @@ class _Chains:
         for _ in self._batches(count, 1, "warm-up"):
             pass
 
-    def run(self, thinning: int, phase: str) -> Arrays:
+    def run(self, count: int, thinning: int, phase: str) -> Arrays:
         """`count` draws by site, chain and draw, from every `thinning`th sweep."""
         draws: Arrays = {}
-        for place, batch in self._batches(self.count, thinning, phase):
-            batch = self.subject.completed(batch, len(self.sweeps) * self.count)
+        for place, batch in self._batches(count, thinning, phase):
+            batch = self.subject.completed(batch, len(self.sweeps) * self.most)
             batch = {name: x for name, x in batch.items() if name not in self.dropped}
             if not draws:
-                size = self.count * sum(x[:, 0].nbytes for x in batch.values())
+                size = count * sum(x[:, 0].nbytes for x in batch.values())
                 require_memory(4 * size, "the draws", "use fewer")
-                draws = {
-                    name: np.empty((len(x), self.count, *x.shape[2:]), x.dtype) for name, x in batch.items()
-                }
+                draws = {name: np.empty((len(x), count, *x.shape[2:]), x.dtype) for name, x in batch.items()}
             for name, x in batch.items():
                 draws[name][:, place] = x
         return draws

@@ -25,10 +25,7 @@ def positive_normal(mean: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 
 def slice_step(log_density: Callable[[float], float], width: float, rng: np.random.Generator) -> float:
-    """A step from zero by slice sampling, with shrinkage from a bracket of this width (Neal, 2003).
-
-    The last call of `log_density` is at the step returned.
-    """
+    """A step from zero by slice sampling, with shrinkage from a bracket of this width (Neal, 2003)."""
     level, low = log_density(0.0) - rng.exponential(), -width * rng.random()
     high = low + width
     while not log_density(step := rng.uniform(low, high)) >= level:

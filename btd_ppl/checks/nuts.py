@@ -19,6 +19,7 @@ from btd_ppl.core.progress import progress_line
 
 MOST_WORK = 1e7
 ENOUGH_ESS = 0.15  # of the draws kept
+WATCHED_ENTRIES = 64  # of each quantity
 # Chains are run on only within a total of work, about two minutes of one core. Each step has an overhead too.
 BUDGET, STEP_OVERHEAD = 3e11, 2e5
 
@@ -77,7 +78,9 @@ def _run_until_healthy(chains: Chains, problem: Problem, settings: Sampling) -> 
         if records["diverging"].mean() > MOST_DIVERGENT / 2:
             chains.scale_step(0.5)
             records = chains.run(settings.draws, thinning, "diverging, so again with smaller steps")
-        elif mixes_slowly(problem.subject, draws, ENOUGH_ESS * settings.chains * settings.draws):
+        elif mixes_slowly(
+            problem.subject, draws, ENOUGH_ESS * settings.chains * settings.draws, WATCHED_ENTRIES
+        ):
             more = chains.run(settings.draws, thinning, f"mixing slowly, so {2 * thinning} times as long")
             records = {name: np.concatenate([records[name], more[name]], axis=1)[:, 1::2] for name in records}
             thinning *= 2

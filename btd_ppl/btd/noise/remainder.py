@@ -138,6 +138,7 @@ class Field:
     covariance: Kronecker
     units: tuple[np.ndarray, ...]
     amplitude: np.ndarray
+    precision: float  # the fit's, on average
     doubt: np.ndarray  # each entry's posterior variance, over what even weights would leave
     work: SimpleNamespace  # a running count of its rotations' `operations`, by which chains are budgeted
     turns: tuple[np.ndarray | None, ...] = (None,) * 3  # from the site's axes to those of the coefficients
@@ -147,7 +148,14 @@ class Field:
         covariance, spectrum = remainder.covariance, remainder.covariance.spectrum
         even = covariance.spread(spectrum / (1 + remainder.precision * spectrum)) * remainder._unit**2
         doubt = remainder.spread / even / len(real_parts(remainder.mean))
-        return cls(covariance, remainder.units, remainder.amplitude, doubt, SimpleNamespace(operations=0))
+        return cls(
+            covariance,
+            remainder.units,
+            remainder.amplitude,
+            remainder.precision,
+            doubt,
+            SimpleNamespace(operations=0),
+        )
 
     @cached_property
     def unit(self) -> np.ndarray:
@@ -206,8 +214,9 @@ class Field:
         return sd * reflection(single(gradient), curvature, (SHORTEST_REACH, longest), rng)
 
     def _count(self, array: np.ndarray, axes: tuple[int, ...]) -> None:
-        length = sum(min(array.shape[axis], tuning.LONG_AXIS) for axis in axes)
-        self.work.operations += ROTATION_OVERHEAD + array.nbytes * (BYTE_WORK + BYTE_WORK_BY_LENGTH * length)
+        lengths = np.minimum([array.shape[axis] for axis in axes], tuning.LONG_AXIS)
+        by_byte = BYTE_WORK + BYTE_WORK_BY_LENGTH * lengths.sum()
+        self.work.operations += ROTATION_OVERHEAD + array.nbytes * by_byte + BYTE_WORK * (lengths @ lengths)
 
 
 def is_even(array: np.ndarray) -> bool:

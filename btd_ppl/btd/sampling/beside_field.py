@@ -18,6 +18,7 @@ from btd_ppl.checks.kernels import reflection
 from btd_ppl.core.linalg import lower_root
 from btd_ppl.observations.weighted import Weighted
 
+FIELD_STEPS = 2  # in a sweep, under uneven weights: they cost less than the terms', and mix worse
 REACH = (0.7, 3.0)  # past one a step overrelaxes, which helps where the factors are correlated
 
 
@@ -42,9 +43,14 @@ class BesideField(Conditionals):
         self._weights, self._left = single(self.even * self.left), single(self.left)
         self._excess, self._gain = single(precision - self.even), single(1 / field.unit)
 
+    @property
+    def core(self) -> np.ndarray:
+        return self.field.core(self.coefficients)
+
     def redraw_field(self, rng: np.random.Generator) -> None:
-        step = self.field.step(self.coefficients, self.noise, self.precision, rng)
-        self.coefficients, self.noise = self.coefficients + step, self.noise - self.field.outward(step)
+        for _ in range(1 if is_even(self.precision) else FIELD_STEPS):
+            step = self.field.step(self.coefficients, self.noise, self.precision, rng)
+            self.coefficients, self.noise = self.coefficients + step, self.noise - self.field.outward(step)
 
     def redraw(self, axis: int, family: type[Factor], prior: np.ndarray, rng: np.random.Generator) -> None:
         if family.nonnegative:

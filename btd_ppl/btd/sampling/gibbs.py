@@ -28,18 +28,11 @@ from btd_ppl.observations.weighted import Weighted
 
 Sites = dict[str, Any]
 
-EFFICIENT = (
-    0.3  # the share of its information on beta that a field may leave, and beta still mix without its help
-)
-FIELD_ROUNDS = (
-    2  # of uneven noise and its field in a sweep: they cost less than the terms, and mix more slowly
-)
+EFFICIENT = 0.3  # if a field leaves this share of the information on beta, that mixes without its help
 # Measured shares of a sweep's work: for each term or piece, each entry, each entry and piece, and each row.
 TERM_OVERHEAD, PLAIN_PASSES, WEIGHTED_PASSES, ROW_OVERHEAD = 4e5, 5, 25, 5e3
-PILOT_SWEEPS, LONGEST_PILOT = (
-    8,
-    6e8,
-)  # past that work the pilot alone would take long, and the fit is too large
+PILOT_SWEEPS = 6
+LONGEST_PILOT = 6e8  # past this work without its field, a fit is too large, and the pilot would take long
 
 
 class RowByRow(Weighted):
@@ -98,9 +91,7 @@ class Gibbs:
             terms, scales = self._terms_drawn(Corrected(terms, self.stand_in, beta, law), scales, rng)
         elif field := self.field:
             core = self._joined(sites[Remainder.site])
-            for _ in range(FIELD_ROUNDS if len(noise.pieces) > 1 else 1):
-                scales, noise, given = self._noise_and_field_drawn(field, core, terms, scales, noise, rng)
-                core = given.core
+            scales, noise, given = self._noise_and_field_drawn(field, core, terms, scales, noise, rng)
             terms, scales = self._terms_drawn(given, scales, rng)
             more[Remainder.site] = self._split(given.core)
         else:
@@ -175,7 +166,11 @@ class Gibbs:
         levels = FieldLevels(field, coefficients, left, precision, jitter)
         pieces = [piece for piece in noise.sites if len(piece.axes) == 1]
         for piece in pieces:
-            noise = noise.having(type(piece), replace(piece, weights=levels.of_piece(piece, rng)))
+            piece = replace(piece, weights=levels.of_piece(piece, rng))
+            if not noise.beta:
+                factor, weights = levels.of_the_quiet(piece, scales.beta_log_prior, rng)
+                scales, piece = scales.with_beta_times(factor), replace(piece, weights=weights)
+            noise = noise.having(type(piece), piece)
         levels = levels.evened([piece.axes[0] for piece in pieces])
         if not noise.beta and noise.remainder.noise_efficiency < EFFICIENT:
             scales = scales.with_beta_times(levels.overall(scales.beta_log_prior, rng))
