@@ -48,7 +48,16 @@ def close_figures():
 def test_a_loaded_fit_agrees_with_healthy_nuts_and_with_svi(comparison):
     table = comparison.table
     assert list(table.index) == [(method, name) for method in ("nuts", "svi") for name in QUANTITIES]
-    assert list(table) == ["mean_gap", "sd_ratio", "r_hat", "ess", "divergent", "seconds"]
+    assert list(table) == [
+        "mean_gap",
+        "sd_ratio",
+        "guide_gap",
+        "guide_sd_ratio",
+        "r_hat",
+        "ess",
+        "divergent",
+        "seconds",
+    ]
     assert table.xs("reconstruction", level="quantity")["mean_gap"].max() < 0.15
     assert table.loc[("nuts", "reconstruction"), "sd_ratio"] == pytest.approx(1, abs=0.1)
     assert table.loc["nuts", "r_hat"].max() < 1.03
@@ -104,13 +113,20 @@ def test_a_sampler_that_did_not_converge_gives_no_verdict(comparison, column, va
     assert "gaussian" not in spoiled.verdict
 
 
+def test_advice_names_the_tree_depth_where_trees_are_cut(fit, comparison):
+    nuts = comparison.trees["nuts"].isel(draw=slice(20)).copy(deep=True)
+    nuts["sample_stats"]["reached_max_treedepth"].values[:] = True
+    verdict = compare_trees({"nuts": nuts, "vi": comparison.trees["vi"]}, subject_of(fit)).verdict
+    assert "100% of its trees" in verdict and 'max_tree_depth, or sampler="gibbs"' in verdict
+
+
 def test_slow_mixing_under_a_richer_noise_model_suggests_a_simpler_fit(comparison, data):
     richer = compare_trees(comparison.trees, subject_of(fit_btd(data, vector_mode="band", noise="slices")))
     richer.table.loc[("nuts", "maps"), "ess"] = 20
     assert 'noise="gaussian" or fewer terms' in richer.verdict
 
 
-@pytest.mark.parametrize("method", ["vi", "nuts", "svi"])
+@pytest.mark.parametrize("method", ["vi", "guide", "nuts", "svi"])
 def test_trees_keep_the_users_labels_order_and_units(data, fit, comparison, method):
     tree = comparison.trees[method]
     posterior, mean = tree.posterior, tree.posterior.to_dataset().mean(("chain", "draw"))

@@ -8,7 +8,7 @@ import pytest
 from btd_cases import LAWS
 from numpyro.infer import MCMC, NUTS, init_to_value
 
-from btd_ppl import BTDPriors, fit_btd, load, run_nuts, run_svi, simulate_btd
+from btd_ppl import BTDPriors, fit_btd, load, run_gibbs, run_nuts, run_svi, simulate_btd
 from btd_ppl.checks.chains import Sampling
 from btd_ppl.checks.comparison import compare_trees
 from btd_ppl.checks.nuts import _run_until_healthy
@@ -125,8 +125,8 @@ def test_each_linearised_law_agrees_with_nuts(case):
     assert table.loc["reconstruction", "mean_gap"] < 0.3
     assert table.loc["reconstruction", "sd_ratio"] == pytest.approx(1, abs=0.2)
     if not fit.nonnegative and not np.iscomplexobj(data):
-        gap = tree.posterior["reconstruction"].mean(OVER) - fit.reconstruct(terms_only=True)
-        assert np.abs(gap / fit.std(terms_only=True)).mean() < 0.3
+        gap = tree.posterior["reconstruction"].mean(OVER) - fit.reconstruct()
+        assert np.abs(gap / fit.std()).mean() < 0.3
 
 
 @pytest.fixture(scope="module")
@@ -134,7 +134,7 @@ def fit():
     return fit_btd(simulate_btd((6, 6, 4), (2, 1), 20).data)
 
 
-@pytest.mark.parametrize("engine", [run_nuts, run_svi])
+@pytest.mark.parametrize("engine", [run_nuts, run_svi, run_gibbs])
 def test_a_fit_that_cannot_be_sampled_gets_a_way_forward(engine, fit, tmp_path):
     fit.save(tmp_path / "fit.nc")
     with pytest.raises(ValueError, match="with_data"):

@@ -5,7 +5,8 @@ change of many statistics over a few sweeps. The replicates are independent, and
 """
 
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
+from itertools import islice
 
 import jax
 import numpy as np
@@ -38,7 +39,7 @@ from btd_ppl.btd.sampling.gibbs import Gibbs
 
 SHAPE, RANKS, TERM = (4, 3, 3), (2, 1), [0, 0, 1]
 PRIORS = BTDPriors(psi=6, tau=1, mu=6, nu=1.3, kappa=8, theta=2)
-LARGEST_Z = 4  # of some 30 statistics in each of 15 cases
+REPLICATES, LARGEST_Z = 200, 4  # for some 50 statistics in each case
 FIXED = np.random.default_rng(0)
 UNEVEN = np.exp(FIXED.normal(0, 0.7, (2, *SHAPE)))
 
@@ -65,9 +66,8 @@ def levels(*kinds):
 
 LIMITS = Censoring(low=np.full((1, 1, 1), -0.3), high=np.full((1, 1, 1), 0.6))
 SIGMA = KnownSigma(weights=UNEVEN[0], beta=4.0)
-# The pieces of the noise, and other options. The first two are quick, and between them reach nearly every move.
+# The pieces of the noise, and other options. The first reaches nearly every move.
 CASES = {
-    "complex, slices": (levels(SliceLevels), {"complex": True}),
     "remainder, everything": (
         [
             remainder(UNEVEN[1] ** 0.5),
@@ -78,6 +78,7 @@ CASES = {
         {"gaps": True},
     ),
     "plain": ([], {}),
+    "complex, slices": (levels(SliceLevels), {"complex": True}),
     "gaps, nonnegative": ([], {"gaps": True, "nonnegative": True}),
     "every level": (levels(SliceLevels, RowLevels, ColumnLevels, PixelLevels), {"nonnegative": "C"}),
     "complex, student, gaps": (levels(Student), {"complex": True, "gaps": True}),
@@ -161,9 +162,9 @@ class Experiment:
         logs |= {f"log {name}": np.log(x).mean() for name, x in sites.items() if name[0] in "wuszdb"}
         return logs
 
-    def z_scores(self, sweeps=2):
-        before, after = [], []
-        for values in zip(*self.truths.values()):
+    def z_scores(self, count, sweeps=2):
+        before, after, self.rng = [], [], np.random.default_rng(2)
+        for values in islice(zip(*self.truths.values()), count):
             truth = dict(zip(self.truths, values))
             data = self.data(truth)
             sites = {name: x for name, x in truth.items() if name != "signal"}
@@ -184,27 +185,28 @@ class Experiment:
         return scores
 
 
-def failures(case, count):
-    return {
-        name: round(z, 1)
-        for name, z in Experiment(*CASES[case], count).z_scores().items()
-        if not z < LARGEST_Z
-    }
+@cache
+def experiment(case):
+    return Experiment(*CASES[case], REPLICATES)
+
+
+def failures(case, count=REPLICATES):
+    return {name: round(z, 1) for name, z in experiment(case).z_scores(count).items() if not z < LARGEST_Z}
 
 
 @pytest.mark.parametrize(
-    "case", [pytest.param(case, marks=[pytest.mark.slow] * (n > 1)) for n, case in enumerate(CASES)]
+    "case", [pytest.param(case, marks=[pytest.mark.slow] * (n > 0)) for n, case in enumerate(CASES)]
 )
 def test_sweeps_keep_the_joint_law(case):
-    assert not failures(case, 200)
+    assert not failures(case)
 
 
-def too_many_entries(patch):
+def weights_too_large(patch):
     drawn = GammaWeights.drawn
     patch.setattr(
         GammaWeights,
         "drawn",
-        lambda self, errors, others, beta, rng: drawn(self, errors, others, 0.7 * beta, rng),
+        lambda self, errors, others, beta, rng: drawn(self, errors, others, 0.5 * beta, rng),
     )
 
 
@@ -234,7 +236,7 @@ def no_jacobian(patch):
 @pytest.mark.parametrize(
     ("case", "spoil"),
     [
-        ("complex, slices", too_many_entries),
+        ("remainder, everything", weights_too_large),
         pytest.param("plain", no_wall, marks=pytest.mark.slow),
         pytest.param("remainder, levels", a_field_that_stays, marks=pytest.mark.slow),
         pytest.param("remainder, levels", no_jacobian, marks=pytest.mark.slow),
@@ -242,4 +244,4 @@ def no_jacobian(patch):
 )
 def test_a_broken_conditional_is_caught(case, spoil, monkeypatch):
     spoil(monkeypatch)
-    assert failures(case, 200)
+    assert failures(case, 60)

@@ -79,34 +79,6 @@ class FieldLevels:
             self.coefficients += row * change
         return weights
 
-    def of_the_quiet(
-        self, piece: GammaWeights, log_prior: Callable[[float], float], rng: np.random.Generator
-    ) -> tuple[float, np.ndarray]:
-        """A factor on beta, whose log has this prior, and weights that undo it at the piece's few loudest indices.
-
-        Where the field drowns the rest, those few would hold beta back. The rest keep their noise in sds.
-        """
-        weights, half = piece.weights, piece.dof / 2
-        count = min(rng.geometric(0.5), len(weights) - 1)
-        if not count:
-            return 1.0, weights
-        loudest, quiet = np.sort(weights), weights > np.sort(weights)[count - 1]
-        where = piece.broadcastable(quiet)
-        noise, jitter = self.field.inward(where * self.noise), (where * self.precision * self.jitter).sum()
-        slope, bend = (np.vdot(noise, x / self.field.variances).real for x in (self.coefficients, noise))
-
-        def log_density(t: float) -> float:
-            if loudest[count] * math.exp(t) <= loudest[count - 1]:  # the way back would hold other indices
-                return -math.inf
-            lost, held = -math.expm1(-t / 2), half * (count * t + loudest[:count].sum() * math.exp(-t))
-            return log_prior(t) - held - lost * (slope + lost * bend / 2) - math.exp(t) * jitter / 2
-
-        factor = math.exp(slice_step(log_density, BRACKET, rng))
-        self.coefficients += (1 - factor**-0.5) * noise
-        self.noise *= np.where(where, factor**-0.5, 1)
-        self.precision *= np.where(where, factor, 1)
-        return factor, np.where(quiet, weights, weights / factor)
-
     def _moved(
         self,
         where: tuple[slice, ...],

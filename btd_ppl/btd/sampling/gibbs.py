@@ -166,11 +166,7 @@ class Gibbs:
         levels = FieldLevels(field, coefficients, left, precision, jitter)
         pieces = [piece for piece in noise.sites if len(piece.axes) == 1]
         for piece in pieces:
-            piece = replace(piece, weights=levels.of_piece(piece, rng))
-            if not noise.beta:
-                factor, weights = levels.of_the_quiet(piece, scales.beta_log_prior, rng)
-                scales, piece = scales.with_beta_times(factor), replace(piece, weights=weights)
-            noise = noise.having(type(piece), piece)
+            noise = noise.having(type(piece), replace(piece, weights=levels.of_piece(piece, rng)))
         levels = levels.evened([piece.axes[0] for piece in pieces])
         if not noise.beta and noise.remainder.noise_efficiency < EFFICIENT:
             scales = scales.with_beta_times(levels.overall(scales.beta_log_prior, rng))
