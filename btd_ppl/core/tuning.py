@@ -157,7 +157,7 @@ PATH_STEP_DB = 2.0  # a column or two appear in each step
 CLEAR_PLATEAU_DB = 15.0  # misfit seldom leaves a gap of 10 between its columns, and true terms mostly one of 20
 SHORTEST_STAY_DB = 4.0  # for each structure in a run with one number of terms: ranks that never settle are no plateau
 WHOLE_PATH_WORK = 1e11  # for `path()`, a few seconds: it seldom needs more to reach the noise
-LOUD_TERMS_DB = -6.0  # where nothing lasts, terms must outlast noise of half the data's RMS
+LOUD_TERMS_DB = -5.0  # where nothing lasts, terms must outlast noise of a third of the data's mean square
 ABOVE_MISFIT_DB = 6.0  # correlated noise gives columns of its own up to about this far above its variance
 PATH_SHARE = 0.5  # of the search's work: plateaus lie at the cheap, coarse end
 
@@ -180,22 +180,25 @@ SIGNAL_AMPLITUDE = 0.5  # the power of the noise's sd that a remainder follows: 
 LEAST_NUGGET = 1e-5  # of the residual's variance: below it, single precision no longer resolves the noise
 FIRST_NUGGET = 0.2  # of the same, at least: with less, a poor first covariance is slow to krige
 FREE_STEP = 0.7  # of Fisher scoring's: the whole of it can fall into a cycle
+CYCLING = 2.0  # times the last step's gain: more is no chance of the probes, and halves the steps
 KNOT_RATIO = 2.0  # between the frequencies at which a spectrum may bend
 SPECTRUM_DAMPING = 4.0  # observations' worth, so that a frequency of which the data say nothing stays put
 VARIANCE_STEPS = (-0.85, 100.0)  # relative: Fisher scoring may overshoot to a negative variance
 FAINTEST_DIRECTION, FAINTEST_FIELD = 1e-9, 1e-12  # of an axis's largest variance, and of the residual's
 KRIGING_GAIN, FINAL_KRIGING_GAIN = 2e-5, 1e-6  # nats an entry in a step; a round starts from the last one's answer
 MOST_KRIGING_STEPS = 200  # about ten times the usual
-FIBRES_RULE = 0.5  # of the entries outside missing fibres, seen: with fewer, those fibres are not what slows it
 NUGGET_STEPS = 6  # each moves it by up to a factor of 7
 PROBED_ENTRIES, PROBES = 5e5, (1, 4)  # so many entries make the probes' own noise small beside the data's
 ALIKE_ROWS = 0.5  # a factor's mean squared step over its mean square, which is 2 for independent rows
 ROW_ROUNDS = 8  # a small field, whose spectrum may be very steep
+WIDE_HOLE, HOLE_ROUNDS = 4, 6  # pixels on a side, which scattered gaps seldom reach; enough to settle a spectrum
 FEWEST_MISSES = 8  # a kind of gap with fewer leans on the others
 
 # Error bars
 RESPONSE_WORK, RESPONSE_DRAWS, RESPONSE_STEPS = 3e10, (8, 48), (20, 60)  # linear response within about a second
 RESPONSE_TOLERANCE = 1e-3  # far below the sampling error of its draws
+COUPLING_WORK, COUPLING_DEGREE = 3e10, 40  # a few seconds; and enough for terms whose vectors have a cosine of 0.99
+LEAST_COUPLING_DEGREE = 6  # a shorter series errs by more than it puts right
 LEAST_CURVATURE = 0.25  # of the weights' sum: the sandwich's bread may near zero under very heavy tails
 TAIL_EFFICIENCY = 0.5  # the dof is estimated too, which takes about half the information on the scale
 MEDIAN_EFFICIENCY = 0.25  # of a median of squares beside their mean, with room for heavy tails
@@ -203,6 +206,18 @@ NEW_SLICE_SWEEPS, NEW_SLICE_TOLERANCE = 200, 1e-7  # they are cheap, and results
 FALSE_ALARMS = 1e-3  # a monitored stream of slices should seldom cry wolf
 SMALLEST_EXCESS = 1.1  # noise levels drift by a few percent between real measurements
 FULL_MAP = 0.7  # parameters for each pixel seen: with more, a map's holes can take almost any value
+
+# Terms that are not determined
+SAME_TERM = 0.95  # the congruence at which the field takes two terms to be the same
+UNDETERMINED = 1 - SAME_TERM**2  # of a term's energy, in doubt beyond its noise
+NOTABLE_DOUBT = 0.01  # of the same: less would change no reading of a term, wherever it came from
+UNRESISTED = 1e3  # times its noise: a notable doubt so large is bounded by the prior, and not by the data
+CANCELLING = -0.85  # the congruence of two terms, at which chemometrics calls a fit degenerate
+FLAT_DRAWS, FLAT_STEPS, FLAT_TOLERANCE = 4, (20, 200), 1e-8  # one might miss a term; what is left must be only the flat
+FARTHEST_CHANGE = 1e3  # times a term's size: a null direction then moves one that is 60 dB stronger too
+RIVAL_DRAWS, RIVAL_WORK = (2, 8), 3e10  # replicates, as the work of a few seconds allows
+RIVAL_SIGMAS = 2.0  # of Vuong's statistic, within which new noise could reverse the evidence
+RIVAL_EXCESS = 3.0  # times the stated variance: so few replicates of a sound fit seldom give more
 
 # PTA
 PTA_NOISE_FLOOR = 1e-13  # of the variance: noiseless data has no finite likelihood, and float32 rounds just below

@@ -38,6 +38,7 @@ class Round(NamedTuple):
     kriging: Kriging | None = None
     done: int = 0
     gain: float = math.inf
+    damping: float = 1.0
 
     def __str__(self) -> str:
         return f"{self.q}, and a remainder"
@@ -62,16 +63,23 @@ class RemainderFit:
         """
         shown = replace(self, data=self.data.without(hidden)) if hidden.any() else self
         targets, weights = (each[hidden] for each in _observations(start.q, self.data))
-        best, least = start, math.inf
+        best, least = start, [math.inf]  # the least of the squared misses, up to each round
 
         def settled(before: Round, state: Round, _: float) -> bool:
-            nonlocal best, least
+            nonlocal best
             misses = abs(targets - self._signal(before.q, state.kriging)[hidden]) ** 2 @ weights
-            if misses <= least:
-                best, least = before._replace(kriging=state.kriging), misses
-            is_slow = state.gain < tuning.FIELD_TOLERANCE * self.data.count
-            is_worse = state.done - max(best.done, tuning.STATIONARY_ROUNDS) > tuning.FIELD_PATIENCE
-            return state.done > tuning.STATIONARY_ROUNDS + 1 and (is_slow or is_worse)
+            if misses <= least[-1]:
+                best = before._replace(kriging=state.kriging)
+            least.append(min(misses, least[-1]))
+            if state.done <= tuning.STATIONARY_ROUNDS + 1:
+                return False
+            free = least[max(tuning.STATIONARY_ROUNDS - start.done + 1, 0) :]
+            lately = tuning.FIELD_PATIENCE
+            is_no_better = (
+                len(free) > lately
+                and free[-1] * (1 + 2 * lately * tuning.FIELD_TOLERANCE) > free[-lately - 1]
+            )
+            return is_no_better or state.gain < tuning.FIELD_TOLERANCE * self.data.count
 
         rounds = ascend(start, shown._round, settled, budget)
         q = best.q
@@ -94,12 +102,15 @@ class RemainderFit:
     def _round(self, state: Round) -> Step[Round]:
         kriging, free = self._kriged(state, tuning.KRIGING_GAIN), state.done >= tuning.STATIONARY_ROUNDS
         q = self._with_noise_updated(state.q, kriging)
-        covariance, gain = improved(kriging, state.q.beta / q.beta, free)
+        covariance, gain = improved(kriging, state.q.beta / q.beta, free * tuning.FREE_STEP * state.damping)
+        is_cycling = state.done > tuning.STATIONARY_ROUNDS and gain > tuning.CYCLING * state.gain
         cost = kriging.operations + tuning.ROUND_ROTATIONS * tuning.rotation_cost(self.data.shape)
         if q.ranks and free and not q.C.nonnegative:
             climb = self._refitted_terms(q, kriging)
             q, cost = replace(climb.state, noise=q.noise, beta=q.beta), cost + climb.work.operations
-        return Step(Round(q, covariance, kriging, state.done + 1, gain), 0, cost)
+        return Step(
+            Round(q, covariance, kriging, state.done + 1, gain, state.damping / (1 + is_cycling)), 0, cost
+        )
 
     def _kriged(self, state: Round, tolerance: float) -> Kriging:
         values, weights = _residual(state.q, self.data, self._unit)
