@@ -167,7 +167,9 @@ def compare_trees(trees: dict[str, xr.DataTree], subject: Subject) -> Comparison
     table = pd.DataFrame.from_dict(rows, orient="index").rename_axis(["method", "quantity"])
     table = table.sort_index(level="method", sort_remaining=False, kind="stable")
     frame = pd.concat(moments, names=["method", "quantity", "entry"])
-    full_trees = trees[sampler_of(table)]["sample_stats"].get("reached_max_treedepth", np.zeros(1)).mean()
+    full_trees = np.mean(
+        trees[sampler_of(table)]["sample_stats"].to_dataset().get("reached_max_treedepth", 0)
+    )
     has_gibbs = approximation == "vi" and bool(sampler_faults(table)) and _has_gibbs(subject)
     symptoms = Symptoms(float(full_trees), tuple(apart), subject.simpler_fit(), has_gibbs)
     return Comparison(table, trees, approximation, frame, subject.tolerances, symptoms)

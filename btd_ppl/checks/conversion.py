@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -28,7 +29,7 @@ def to_arviz(
     subject, seed, count = subject_of(fit), whole_number("seed", seed, least=0), whole_number("draws", draws)
 
     def chain(declared: Declared | None) -> Arrays:
-        return one_chain(subject.draw(count, seed, declared and declared.names("latent")))
+        return one_chain(subject.draw(count, seed, declared.names("latent") if declared else None))
 
     tree = stock_tree(subject, chain, seed, log_likelihood=log_likelihood, predictive=predictive)
     tree.attrs.update(method="vi")

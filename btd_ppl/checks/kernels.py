@@ -45,8 +45,9 @@ def reflection(
 
     It draws an anchor from N(0, reach^2), and reflects the point through its mean given that anchor: one step of
     Hamiltonian Monte Carlo by the implicit midpoint rule. A direction of precision q gets the autocorrelation
-    (1 - q reach^2) / (1 + q reach^2), so coordinates should be roughly white, and the reach is drawn from a range. Conjugate gradients find the mean,
-    and a Metropolis test makes up for stopping them early, as in reversible-jump perturbation-optimisation.
+    (1 - q reach^2) / (1 + q reach^2), so coordinates should be roughly white, and the reach is drawn from a range.
+    Conjugate gradients find the mean, and a Metropolis test makes up for stopping them early, as in reversible-jump
+    perturbation-optimisation.
     """
     reach = float(np.exp(rng.uniform(*np.log(reaches))))
     centre = reach * standard_normal(gradient, rng)

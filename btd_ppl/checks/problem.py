@@ -56,7 +56,8 @@ class Problem:
 
     @cached_property
     def target(self) -> Target:
-        draws = self.subject.draw(START_DRAWS, self.seed, list(self.declared.sites))
+        request = START_DRAWS, self.seed, list(self.declared.sites)
+        draws = self.subject.draw_guide(*request) or self.subject.draw(*request)
         for name in self.subject.needs:
             if name in draws and (shape := self.declared.sites[name].shape) != draws[name].shape[1:]:
                 raise ValueError(f"site {name!r} must have the shape {draws[name].shape[1:]}, got {shape}")

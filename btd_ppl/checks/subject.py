@@ -83,7 +83,7 @@ class Subject(ABC):
         """Closed-form draws of those of `sites` that the fit has. By default, of all that are worth keeping."""
         return self.fit.draw(count, seed, sites)
 
-    def draw_guide(self, count: int, seed: int) -> Arrays | None:
+    def draw_guide(self, count: int, seed: int, sites: Collection[str] | None = None) -> Arrays | None:
         """`draw` from the plain mean-field guide, if the stated posterior is another."""
         return None
 

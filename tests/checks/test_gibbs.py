@@ -112,6 +112,14 @@ def test_the_reconstruction_has_the_remainder_whole_or_on_a_grid(beside_remainde
     np.testing.assert_allclose(on_grid.values.reshape(2, 40, -1), grid_entries(whole.variable, 50), rtol=1e-5)
 
 
+def test_closed_form_draws_give_the_model_the_stated_signal(beside_remainder):
+    fit = beside_remainder
+    tree = fit.to_arviz(200, log_likelihood=True)
+    signal, std = tree.posterior["reconstruction"], tree.posterior["noise_std"].values[..., None, None, None]
+    np.testing.assert_allclose(tree.log_likelihood["y"], stats.norm.logpdf(fit.data, signal, std), 1e-3, 1e-3)
+    assert np.mean(signal.std(OVER) / fit.std()) == pytest.approx(1, abs=0.05)
+
+
 def test_compare_picks_gibbs_where_nuts_is_slow_and_shows_the_guide(fit, monkeypatch):
     monkeypatch.setattr(comparison, "QUICK_FOR_NUTS", 0)
     result = compare(fit, chains=2, draws=300, warmup=20, max_thinning=1)

@@ -42,7 +42,7 @@ class Factor(Moments):
     def redrawn(
         cls, value: np.ndarray, equations: Equations, prior: np.ndarray, beta: float, rng: np.random.Generator
     ) -> np.ndarray:
-        """Its Gibbs draw: a reversible step from `value` that keeps each row's conditional. The rest is as in `refit`."""
+        """Its Gibbs draw: a reversible step from `value` that keeps each row's conditional. See `refit`."""
 
     @property
     @abstractmethod

@@ -76,6 +76,11 @@ class Remainder(Piece):
         mean = self.covariance.inward(real_parts(self.mean / self._unit))
         return mean / np.sqrt(spectrum), (1 + self.precision * spectrum) ** -0.5
 
+    def core_of(self, fields: np.ndarray) -> np.ndarray:
+        """The values of its site that give these real fields, which may have any leading axes."""
+        cores = self.covariance.inward((fields / self._unit).reshape(-1, *self.mean.shape))
+        return cores.reshape(fields.shape) / np.sqrt(Field.of(self).variances)
+
     @property
     def _unit(self) -> np.ndarray:
         return along_axes(self.units) * self.amplitude

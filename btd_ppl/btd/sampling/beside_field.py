@@ -6,6 +6,7 @@ That shear has no Jacobian. Under even weights it integrates the field out, and 
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -23,7 +24,7 @@ REACH = (0.7, 3.0)  # past one a step overrelaxes, which helps where the factors
 
 
 class BesideField(Conditionals):
-    """`noise` is what terms and field leave of the targets, and `precision` is its own. Both are in the field's units."""
+    """`noise` is what terms and field leave of the targets. It and its `precision` are in the field's units."""
 
     def __init__(
         self,
@@ -61,7 +62,7 @@ class BesideField(Conditionals):
         gradient = whiten(
             pull(self.field.outward(self._score()) / self.field.unit) - prior * terms.factors[axis]
         )
-        rough = Terms(*map(single, terms.factors), terms.partition)  # type: ignore[call-arg]
+        rough = terms.with_factors(map(single, terms.factors))
         rough_pull = _puller(rough, axis)
 
         def curvature(x: np.ndarray) -> np.ndarray:
@@ -108,19 +109,12 @@ class BesideField(Conditionals):
         In the eigenvectors the terms are still block terms, so there its rows are independent.
         """
         axes, units = self.field.covariance.axes, [unit[:, None] for unit in self.field.units]
-        turned = [each.inward(x / unit, 0) for each, x, unit in zip(axes, self.terms.factors, units)]
-        blank = self.data.everywhere(self.even * self.left)
-        gram = Terms(*turned, self.terms.partition).equations(blank, axis).gram  # type: ignore[call-arg]
-        own, unit = axes[axis], units[axis]
+        turned = (each.inward(x / unit, 0) for each, x, unit in zip(axes, self.terms.factors, units))
+        blank = replace(self.data, weights=self.data.tensor.like(self.even * self.left))
+        gram, own, unit = self.terms.with_factors(turned).equations(blank, axis).gram, axes[axis], units[axis]
         root = lower_root(np.linalg.inv(row_precisions(gram, prior * np.mean(unit**2))).conj())
-        if not self.is_exact:  # each entry of the factor is scaled by the weight that its own data has
-            weights = self.precision / (
-                1 + self.precision * (1 / (self.even * self.left.mean()) - 1 / self.even)
-            )
-            squares = Terms(*(abs(x) ** 2 for x in self.terms.factors), self.terms.partition)
-            pull, units = _puller(squares, axis), along_axes(self.field.units)
-            true, even = pull(weights / self.field.unit**2), pull(self.even * self.left.mean() / units**2)
-            unit = unit * np.sqrt((even + prior) / (true + prior))
+        if not self.is_exact:
+            unit = unit * self._widths(axis, prior)
 
         def colour(x: np.ndarray) -> np.ndarray:
             return unit * own.outward((root @ x[..., None])[..., 0], 0)
@@ -129,6 +123,14 @@ class BesideField(Conditionals):
             return (own.inward(unit * x, 0)[:, None] @ root.conj())[:, 0]
 
         return colour, whiten
+
+    def _widths(self, axis: int, prior: np.ndarray) -> np.ndarray:
+        """Roughly each entry's sd over that under even weights, if the field were white noise of equal effect."""
+        even = self.even * self.left.mean()
+        weights = self.precision / (1 + self.precision * (1 / even - 1 / self.even))
+        pull = _puller(self.terms.with_factors(abs(x) ** 2 for x in self.terms.factors), axis)
+        own, under_even = pull(weights / self.field.unit**2), pull(even / along_axes(self.field.units) ** 2)
+        return np.sqrt((under_even + prior) / (own + prior))
 
     def _redraw_given_field(
         self, axis: int, family: type[Factor], prior: np.ndarray, rng: np.random.Generator

@@ -2,14 +2,13 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from btd_ppl.btd.noise import NoiseModel
-from btd_ppl.btd.noise.piece import Piece
 from btd_ppl.btd.noise.remainder import Field, Remainder, joined_parts, real_parts
 from btd_ppl.btd.posterior import Posterior
 from btd_ppl.btd.priors import BTDPriors
@@ -40,9 +39,6 @@ class RowByRow(Weighted):
 
     def _rows_share(self, columns: int) -> bool:
         return False
-
-    def everywhere(self, weights: np.ndarray) -> Self:
-        return replace(self, weights=self.tensor.like(weights))
 
 
 class Gibbs:
@@ -84,7 +80,10 @@ class Gibbs:
         return work + (self.field.work.operations - before) / PILOT_SWEEPS
 
     def sweep(self, sites: Sites, rng: np.random.Generator) -> Sites:
-        terms, noise = self.terms_at(sites), self.noise.each(lambda piece: _at(piece, sites))
+        A, B, C = (self._joined(sites[name]) for name in "ABC")
+        terms, noise = Terms(A, B, C, self.q.partition), self.noise
+        for piece in noise.sites:
+            noise = noise.having(type(piece), replace(piece, weights=sites[piece.site]))
         beta = self.noise.beta or float(sites["beta"])
         scales, more = Scales.of(sites["s"], sites["zeta"], beta, self.q, self.priors), {}
         if law := noise.law:
@@ -108,9 +107,6 @@ class Gibbs:
             **{piece.site: piece.weights for piece in noise.sites},
             **more,
         }
-
-    def terms_at(self, sites: Sites) -> Terms:
-        return Terms(*(self._joined(sites[name]) for name in "ABC"), self.q.partition)  # type: ignore[call-arg]
 
     def _terms_drawn(
         self, given: Conditionals, scales: Scales, rng: np.random.Generator
@@ -187,7 +183,3 @@ class Gibbs:
 
     def _split(self, values: np.ndarray) -> np.ndarray:
         return real_parts(values) if self.q.parts == 2 else values
-
-
-def _at(piece: Any, sites: Sites) -> Piece:
-    return replace(piece, weights=sites[piece.site]) if hasattr(piece, "gamma") else piece

@@ -85,7 +85,9 @@ class Scales:
 
 
 def log_steps(count: int, rng: np.random.Generator) -> np.ndarray:
-    return rng.standard_normal(count) * np.exp(rng.uniform(*np.log(LOG_STEPS), count))
+    return rng.standard_normal(count) * np.exp(
+        rng.uniform(math.log(LOG_STEPS[0]), math.log(LOG_STEPS[1]), count)
+    )
 
 
 def rebalanced(terms: Terms, scales: Scales, rng: np.random.Generator) -> tuple[Terms, Scales]:

@@ -68,7 +68,7 @@ def _likeness(terms: Terms, r: int, s: int, axis: int) -> float:
     """The cosine between term r and the span of term s along this axis."""
     own, other = (terms.factors[axis][:, [n] if axis == 2 else terms.partition.blocks[n]] for n in (r, s))
     if axis < 2:
-        own = own @ np.linalg.qr(terms.factors[1 - axis][:, terms.partition.blocks[r]], "r").T
+        own = own @ np.linalg.qr(terms.factors[1 - axis][:, terms.partition.blocks[r]]).R.T
     return float(np.linalg.norm(np.linalg.qr(other).Q.conj().T @ own) / (np.linalg.norm(own) + 1e-300))
 
 

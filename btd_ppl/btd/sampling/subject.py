@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection, Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -70,20 +70,28 @@ class BTDSubject(Subject):
         return math.prod(self.fit.labels.shape) * len(self.term) * 4 ** len(self.parts)
 
     def draw(self, count: int, seed: int, sites: Collection[str] | None = None) -> Arrays:
-        if sites is None:
-            return self._summary_draws(self.fit.draw, count, seed, "signal")
-        return self._completed_draws(self.fit.draw(count, seed, [x for x in sites if x != "signal"]), count)
+        """A remainder's core is what the signal has beyond the terms, so that the model gives that signal."""
+        fit, remainder = self.fit, self.fit.posterior.remainder
+        if sites is None or Remainder.site not in sites:
+            whole = () if fit._draws(1, seed).signal_is_product else ("signal",)
+            return self._in_batches(fit.draw, count, seed, SITES if sites is None else sites, whole)
+        if fit.posterior.law:  # whose link hides the sum
+            return self.draw_guide(count, seed, sites)
+        draws = fit.draw(count, seed, {*sites, "signal"} - {Remainder.site})
+        beyond = draws["signal"] - self._terms(one_chain(draws), [slice(None)] * 3)[0]
+        return self._completed_draws(draws | {Remainder.site: remainder.core_of(beyond)}, count)
 
-    def draw_guide(self, count: int, seed: int) -> Arrays:
-        def draw(count: int, seed: int, sites: Collection[str]) -> Arrays:
-            return self.fit.posterior.draw_guide(count, np.random.default_rng(seed), sites)
-
-        return self._summary_draws(draw, count, seed, Remainder.site)
+    def draw_guide(self, count: int, seed: int, sites: Collection[str] | None = None) -> Arrays:
+        draw = partial(self.fit.draw, mean_field=True)
+        if sites is not None:
+            return self._completed_draws(draw(count, seed, sites), count)
+        return self._in_batches(
+            draw, count, seed, SITES, (Remainder.site,) * bool(self.fit.posterior.remainder)
+        )
 
     def gibbs_chain(self, rng: np.random.Generator) -> Iterator[Arrays]:
-        posterior = self.fit.posterior
-        sites = [*SITES, *self.bulky]
-        return self._gibbs.chain({name: x[0] for name, x in posterior.draw(1, rng, sites).items()}, rng)
+        start = self.fit.posterior.draw_guide(1, rng, (*SITES, *self.bulky))
+        return self._gibbs.chain({name: x[0] for name, x in start.items()}, rng)
 
     def gibbs_work(self) -> float:
         return self._gibbs.work(self.gibbs_chain(np.random.default_rng(0)))
@@ -91,16 +99,14 @@ class BTDSubject(Subject):
     def completed(self, draws: Arrays, total: int) -> Arrays:
         """With the signal, where a remainder or a link makes it more than the sum of the terms."""
         remainder, law = self.fit.posterior.remainder, self.fit.posterior.law
-        if not (Remainder.site in draws or "signal" in draws if remainder else law) or "A" not in draws:
+        if not ("signal" in draws or (Remainder.site in draws if remainder else law)):
             return draws
         is_whole = total * math.prod(self.fit.labels.shape) <= MOST_KEPT
         picks = [np.arange(self.fit.labels.shape[m]) if is_whole else self._grid[m - 3] for m in self.modes]
         if "signal" in draws:
             signal = draws["signal"][(..., *np.ix_(*picks))]
         else:
-            A, B, C = (self._joined(draws[name])[:, :, pick] for name, pick in zip("ABC", picks))
-            signal = (A[:, :, :, None] * B[:, :, None]) @ C[:, :, None][..., self.term].mT
-            signal = np.stack([signal.real, signal.imag], 2) if self.parts else signal
+            signal = self._terms(draws, picks)
             if remainder:
                 (loadings, amplitude), core = remainder.argument, draws[Remainder.site]
                 field = expand(
@@ -237,17 +243,31 @@ class BTDSubject(Subject):
         """The entries of the reconstruction that `compare` reads."""
         return grid((2,) * len(self.parts) + self.fit.labels.shape, MOST_ENTRIES)
 
-    def _summary_draws(self, draw: Callable[..., Arrays], count: int, seed: int, whole: str) -> Arrays:
-        """The small sites and, if it is affordable, the signal. With a remainder that takes the site `whole`."""
+    def _terms(self, draws: Arrays, picks: list[Any]) -> np.ndarray:
+        """Their sum at these indices of each axis, laid out as the signal is."""
+        A, B, C = (self._joined(draws[name])[:, :, pick] for name, pick in zip("ABC", picks))
+        terms = (A[:, :, :, None] * B[:, :, None]) @ C[:, :, None][..., self.term].mT
+        return np.stack([terms.real, terms.imag], 2) if self.parts else terms
+
+    def _in_batches(
+        self,
+        draw: Callable[..., Arrays],
+        count: int,
+        seed: int,
+        sites: Collection[str],
+        whole: tuple[str, ...],
+    ) -> Arrays:
+        """These sites and, if that is affordable, the signal, for which it takes the `whole` ones too."""
         size = math.prod(self.fit.labels.shape)
-        if not self.fit.posterior.remainder or count * size > MOST_DRAWN:
-            return self._completed_draws(draw(count, seed, SITES), count)
+        if not whole or count * size > MOST_DRAWN:
+            return self._completed_draws(draw(count, seed, sites), count)
         step, rng, batches = math.ceil(MOST_AT_ONCE / size), np.random.default_rng(seed), []
         for done in range(0, count, step):
-            batch = draw(min(step, count - done), int(rng.integers(2**31)) if done else seed, (*SITES, whole))
-            batches.append(
-                {k: x for k, x in self._completed_draws(batch, count).items() if k not in self.bulky}
+            batch = draw(
+                min(step, count - done), int(rng.integers(2**31)) if done else seed, (*sites, *whole)
             )
+            batch = self._completed_draws(batch, count)
+            batches.append({name: x for name, x in batch.items() if name != Remainder.site})
         return {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
 
     def _completed_draws(self, draws: Arrays, total: int) -> Arrays:

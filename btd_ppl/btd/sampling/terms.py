@@ -1,5 +1,6 @@
 """One draw of the terms."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -38,9 +39,11 @@ class Terms:
         return outer(self.partition.maps(self.A, self.B), self.C)
 
     def having(self, axis: int, factor: np.ndarray) -> Self:
-        return type(self)(
-            *(factor if n == axis else own for n, own in enumerate(self.factors)), self.partition
-        )  # type: ignore[call-arg]
+        return self.with_factors(factor if n == axis else own for n, own in enumerate(self.factors))
+
+    def with_factors(self, factors: Iterable[np.ndarray]) -> Self:
+        A, B, C = factors
+        return type(self)(A, B, C, self.partition)
 
     def plus(self, A: np.ndarray, B: np.ndarray, vector: np.ndarray) -> Self:
         """With one more term."""
