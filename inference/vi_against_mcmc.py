@@ -1,20 +1,27 @@
-"""The closed-form fit against NUTS and SVI: agreement, coverage of the truth by 95% intervals, and time.
+"""The closed-form fit against NUTS and SVI: agreement, widths, and coverage of the truth by 95% intervals.
 
 python inference/vi_against_mcmc.py [--only TEXT] [--seed N]
 """
 
 import argparse
-import time
 
 import numpy as np
 import pandas as pd
 import synthetic as make
 import xarray as xr
+from gibbs_speed import markdown
 
 from btd_ppl import compare, fit_btd, match_terms
 from btd_ppl.checks.entries import grid_entries
 
 SMALL = ((12, 12, 8), (3, 2))
+TITLES = {
+    "reconstruction": "Reconstruction",
+    "maps": "Maps",
+    "C": "Vectors",
+    "singular_values": "Singular values",
+    "noise_std": "Noise",
+}
 
 
 def similar_vectors(rng, cosine=0.9):
@@ -25,15 +32,15 @@ def similar_vectors(rng, cosine=0.9):
 
 
 CASES = {
-    "8x8x6, 10 dB": lambda rng: make.plain(rng, (8, 8, 6), (2, 1), 10),
-    "12x12x8, 0 dB": lambda rng: make.plain(rng, *SMALL, 0),
-    "12x12x8, 10 dB": lambda rng: make.plain(rng, *SMALL, 10),
-    "12x12x8, 40 dB": lambda rng: make.plain(rng, *SMALL, 40),
-    "12x12x8, 20 dB, vectors at cosine 0.9": similar_vectors,
-    "12x12x8, 15 dB, half missing": lambda rng: make.gaps(make.plain(rng, *SMALL), rng),
-    "12x12x8, 15 dB, Student-t": lambda rng: make.student(make.plain(rng, *SMALL), rng),
-    "20x20x12, 5 dB": lambda rng: make.plain(rng, (20, 20, 12), (4, 3, 2), 5),
-    "30x30x30, 5 dB": lambda rng: make.plain(rng, (30, 30, 30), (8, 6, 4, 5, 3), 5),
+    "8×8×6, 10 dB": lambda rng: make.plain(rng, (8, 8, 6), (2, 1), 10),
+    "12×12×8, 0 dB": lambda rng: make.plain(rng, *SMALL, 0),
+    "12×12×8, 10 dB": lambda rng: make.plain(rng, *SMALL, 10),
+    "12×12×8, 40 dB": lambda rng: make.plain(rng, *SMALL, 40),
+    "12×12×8, 20 dB, vectors at cosine 0.9": similar_vectors,
+    "12×12×8, 15 dB, half missing": lambda rng: make.gaps(make.plain(rng, *SMALL), rng),
+    "12×12×8, 15 dB, Student-t": lambda rng: make.student(make.plain(rng, *SMALL), rng),
+    "20×20×12, 5 dB": lambda rng: make.plain(rng, (20, 20, 12), (4, 3, 2), 5),
+    "30×30×30, 5 dB": lambda rng: make.plain(rng, (30, 30, 30), (8, 6, 4, 5, 3), 5),
 }
 
 
@@ -51,32 +58,28 @@ def true_terms(truth, fit):
 
 
 def study(truth, seed):
-    began = time.perf_counter()
     fit = fit_btd(truth.data, n_terms=len(truth.ranks))
-    seconds = time.perf_counter() - began
-    result = compare(fit, seed=seed, progress=False)
+    result = compare(fit, sampler="nuts", seed=seed, progress=False)
     nuts, svi = result.table.loc["nuts"], result.table.loc["svi"]
     engines = {
-        "gap to NUTS": nuts.loc["reconstruction", "mean_gap"],
-        "gap to SVI": svi.loc["reconstruction", "mean_gap"],
-        "R-hat": nuts["r_hat"].max(),
-        "divergent": nuts["divergent"].max(),
-        "steps": result.trees["nuts"].sample_stats["n_steps"].mean().item(),
-        "agrees": result.agrees,
-        "fit s": seconds,
-        "NUTS s": nuts["seconds"].max(),
-        "SVI s": svi["seconds"].max(),
+        "Gap to NUTS": f"{nuts.loc['reconstruction', 'mean_gap']:.2f}",
+        "Gap to SVI": f"{svi.loc['reconstruction', 'mean_gap']:.2f}",
+        "Largest R-hat": f"{nuts['r_hat'].max():.3f}",
+        "Divergent": f"{nuts['divergent'].max():.1%}",
+        "Steps": f"{result.trees['nuts'].sample_stats['n_steps'].mean():.0f}",
+        "Agrees": "Yes" if result.agrees else "No",
     }
-    widths, coverage = {("draws", name): ratio for name, ratio in nuts["sd_ratio"].items()}, {}
-    names, stated = ("reconstruction", "maps", "C"), (fit.interval(), *fit.term_intervals())
-    for name, true, bounds in zip(names, (truth.signal, *true_terms(truth, fit)), stated):
-        true, low, high = (on_grid(values[None, None]).ravel() for values in (true, *bounds))
-        intervals = {"stated": (low, high)}
-        for method in ("nuts", "svi"):
-            draws = grid_entries(result.trees[method].posterior[name].variable, 2000)
-            intervals[method] = np.quantile(draws, [0.025, 0.975], axis=(0, 1))
-        widths["stated", name] = np.mean((high - low) / np.ptp(intervals["nuts"], axis=0))
-        coverage |= {(name, who): np.mean((a <= true) & (true <= b)) for who, (a, b) in intervals.items()}
+    widths = {
+        TITLES[row.Index]: f"{row.sd_ratio:.2f} / {row.guide_sd_ratio:.2f}" for row in nuts.itertuples()
+    }
+    coverage, stated = {}, (fit.interval(), *fit.term_intervals())
+    for name, true, bounds in zip(TITLES, (truth.signal, *true_terms(truth, fit)), stated):
+        true, *interval = (on_grid(values[None, None]).ravel() for values in (true, *bounds))
+        draws = (
+            grid_entries(result.trees[method].posterior[name].variable, 2000) for method in ("nuts", "svi")
+        )
+        intervals = [interval, *(np.quantile(x, [0.025, 0.975], axis=(0, 1)) for x in draws)]
+        coverage[TITLES[name]] = " / ".join(f"{np.mean((a <= true) & (true <= b)):.2f}" for a, b in intervals)
     return engines, widths, coverage
 
 
@@ -87,8 +90,8 @@ def main():
     options = parser.parse_args()
     names = [name for name in CASES if options.only in name]
     rows = [study(CASES[name](np.random.default_rng(options.seed)), options.seed) for name in names]
-    for title, table in zip(("Engines", "Width over that of NUTS", "Coverage of the truth"), zip(*rows)):
-        print(f"{title}\n{pd.DataFrame(map(pd.Series, table), names).to_string(float_format='%.3f')}\n")
+    for table in zip(*rows):
+        print(markdown(pd.DataFrame(table, pd.Index(names, name="Tensor"))), end="\n\n")
 
 
 if __name__ == "__main__":
