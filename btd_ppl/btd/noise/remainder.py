@@ -190,12 +190,10 @@ class Field:
         return multiply((coefficients / np.sqrt(self.variances))[None], back)[0]
 
     def inward(self, array: np.ndarray, axes: tuple[int, ...] = (0, 1, 2)) -> np.ndarray:
-        self._count(array, axes)
-        return self.covariance.inward(array[None], axes)[0]
+        return self._rotated(array, axes, back=False)
 
     def outward(self, array: np.ndarray, axes: tuple[int, ...] = (0, 1, 2)) -> np.ndarray:
-        self._count(array, axes)
-        return self.covariance.outward(array[None], axes)[0]
+        return self._rotated(array, axes, back=True)
 
     def step(
         self, coefficients: np.ndarray, noise: np.ndarray, precision: np.ndarray, rng: np.random.Generator
@@ -203,7 +201,7 @@ class Field:
         """Its Gibbs draw, as a change of the coefficients. Under even weights they are independent."""
         even = precision.mean()
         sd = (1 / self.variances + even) ** -0.5
-        gradient = sd * (self.inward(precision * noise) - coefficients / self.variances)
+        gradient = sd * (self.inward(single(precision * noise)) - coefficients / self.variances)
         if is_even(precision):
             return sd * (gradient + standard_normal(gradient, rng))
         root, excess = single(sd), single(precision - even)
@@ -218,10 +216,23 @@ class Field:
         longest = float(np.clip(np.sqrt(doubt), 1, LONGEST_REACH))
         return sd * reflection(single(gradient), curvature, (SHORTEST_REACH, longest), rng)
 
-    def _count(self, array: np.ndarray, axes: tuple[int, ...]) -> None:
-        lengths = np.minimum([array.shape[axis] for axis in axes], tuning.LONG_AXIS)
-        by_byte = BYTE_WORK + BYTE_WORK_BY_LENGTH * lengths.sum()
-        self.work.operations += ROTATION_OVERHEAD + array.nbytes * by_byte + BYTE_WORK * (lengths @ lengths)
+    def _rotated(self, array: np.ndarray, axes: tuple[int, ...], back: bool) -> np.ndarray:
+        """As the covariance rotates it, but without a copy of the eigenvectors each time. The work is counted."""
+        length = sum(min(array.shape[axis], tuning.LONG_AXIS) for axis in axes)
+        self.work.operations += ROTATION_OVERHEAD + array.nbytes * (BYTE_WORK + BYTE_WORK_BY_LENGTH * length)
+        for axis in axes:
+            own = self.covariance.axes[axis]
+            if own.vectors is None:
+                array = own.outward(array, axis) if back else own.inward(array, axis)
+            else:
+                vectors = self._single_vectors[axis] if array.real.itemsize == 4 else own.vectors
+                array = multiply(array[None], [*[None] * axis, vectors.T if back else vectors])[0]
+        return array
+
+    @cached_property
+    def _single_vectors(self) -> dict[int, np.ndarray]:
+        axes = enumerate(self.covariance.axes)
+        return {n: single(axis.vectors) for n, axis in axes if axis.vectors is not None}
 
 
 def is_even(array: np.ndarray) -> bool:

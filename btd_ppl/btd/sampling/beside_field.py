@@ -19,7 +19,7 @@ from btd_ppl.checks.kernels import reflection
 from btd_ppl.core.linalg import lower_root
 from btd_ppl.observations.weighted import Weighted
 
-FIELD_STEPS = 2  # in a sweep, under uneven weights: they cost less than the terms', and mix worse
+DROWNED = 0.1  # where the noise takes less of a change than this, the field needs no second step to keep up
 REACH = (0.7, 3.0)  # past one a step overrelaxes, which helps where the factors are correlated
 
 
@@ -49,9 +49,12 @@ class BesideField(Conditionals):
         return self.field.core(self.coefficients)
 
     def redraw_field(self, rng: np.random.Generator) -> None:
-        for _ in range(1 if is_even(self.precision) else FIELD_STEPS):
+        for _ in range(1 if is_even(self.precision) or self.left.mean() < DROWNED else 2):
             step = self.field.step(self.coefficients, self.noise, self.precision, rng)
-            self.coefficients, self.noise = self.coefficients + step, self.noise - self.field.outward(step)
+            self.coefficients, self.noise = (
+                self.coefficients + step,
+                self.noise - self.field.outward(single(step)),
+            )
 
     def redraw(self, axis: int, family: type[Factor], prior: np.ndarray, rng: np.random.Generator) -> None:
         if family.nonnegative:
@@ -60,7 +63,7 @@ class BesideField(Conditionals):
         colour, whiten = self._whitening(axis, prior)
         pull = _puller(terms, axis)
         gradient = whiten(
-            pull(self.field.outward(self._score()) / self.field.unit) - prior * terms.factors[axis]
+            pull(self.field.outward(single(self._score())) / self.field.unit) - prior * terms.factors[axis]
         )
         rough = terms.with_factors(map(single, terms.factors))
         rough_pull = _puller(rough, axis)
@@ -85,14 +88,16 @@ class BesideField(Conditionals):
         return rows @ images.T, rows @ self._score().ravel()
 
     def move(self, terms: Terms, rng: np.random.Generator) -> bool:
-        change = self.field.inward((terms.tensor - self.terms.tensor) / self.field.unit)
+        change = self._inward(single(terms.tensor - self.terms.tensor))
         self.coefficients = self.coefficients - (1 - self.left) * change
-        self.terms, self.noise = terms, self.noise - self.field.outward(self.left * change)
+        self.terms, self.noise = terms, self.noise - self.field.outward(self._left * change)
         return True
 
     def _score(self) -> np.ndarray:
         """The log density's gradient in a change of the terms, which like `_curvature` is in the eigenvectors."""
-        return self.left * (self.field.inward(self.precision * self.noise) + self.even * self.coefficients)
+        return self.left * (
+            self.field.inward(single(self.precision * self.noise)) + self.even * self.coefficients
+        )
 
     def _curvature(self, change: np.ndarray) -> np.ndarray:
         image = self._weights * change

@@ -79,6 +79,37 @@ class FieldLevels:
             self.coefficients += row * change
         return weights
 
+    def of_the_quiet(
+        self, piece: GammaWeights, log_prior: Callable[[float], float], rng: np.random.Generator
+    ) -> tuple[float, np.ndarray]:
+        """A factor on beta, whose log has this prior, and weights that undo it at the piece's few loudest indices.
+
+        Where the field drowns the rest, those few would hold beta back. The rest keep their noise in sds.
+        """
+        weights, half = piece.weights, piece.dof / 2
+        count = min(rng.geometric(0.5), len(weights) - 1)
+        if not count:
+            return 1.0, weights
+        loudest, quiet = np.sort(weights), weights > np.sort(weights)[count - 1]
+        where = piece.broadcastable(quiet)
+        noise, jitter = (
+            self.field.inward(single(where * self.noise)),
+            (where * self.precision * self.jitter).sum(),
+        )
+        slope, bend = (np.vdot(noise, x / self.field.variances).real for x in (self.coefficients, noise))
+
+        def log_density(t: float) -> float:
+            if loudest[count] * math.exp(t) <= loudest[count - 1]:  # the way back would hold other indices
+                return -math.inf
+            lost, held = -math.expm1(-t / 2), half * (count * t + loudest[:count].sum() * math.exp(-t))
+            return log_prior(t) - held - lost * (slope + lost * bend / 2) - math.exp(t) * jitter / 2
+
+        factor = math.exp(slice_step(log_density, BRACKET, rng))
+        self.coefficients += (1 - factor**-0.5) * noise
+        self.noise *= np.where(where, factor**-0.5, 1)
+        self.precision *= np.where(where, factor, 1)
+        return factor, np.where(quiet, weights, weights / factor)
+
     def _moved(
         self,
         where: tuple[slice, ...],
@@ -93,7 +124,10 @@ class FieldLevels:
         That has independent coefficients of this `variance`, in the eigenvectors of `axes`.
         """
         noise, precision, parts = self.noise[where], self.precision[where], 1 + np.iscomplexobj(deviation)
-        both, even = deviation + self.field.inward(noise, axes), float(np.exp(np.log(precision).mean()))
+        both, even = (
+            deviation + self.field.inward(single(noise), axes),
+            float(np.exp(np.log(precision).mean())),
+        )
         ratio, jitter = variance * even, float((precision * self.jitter[where]).sum())
         is_exact = is_even(precision)
         pull = 0.0 if is_exact else self._pull(both, variance, precision / even - 1, axes)
@@ -118,7 +152,10 @@ class FieldLevels:
         innovation = (both - deviation - mean) / np.sqrt(left)
         t = slice_step(log_density, BRACKET, rng)
         turned = noise_at(t)[0]
-        self.noise[where], self.precision[where] = self.field.outward(turned, axes), math.exp(t) * precision
+        self.noise[where], self.precision[where] = (
+            self.field.outward(single(turned), axes),
+            math.exp(t) * precision,
+        )
         return math.exp(t), both - turned - deviation
 
     def _pull(

@@ -28,6 +28,7 @@ from btd_ppl.observations.weighted import Weighted
 Sites = dict[str, Any]
 
 EFFICIENT = 0.3  # if a field leaves this share of the information on beta, that mixes without its help
+QUIET_STEPS = 3  # each holds a random number of the loudest levels, and costs only one rotation
 # Measured shares of a sweep's work: for each term or piece, each entry, each entry and piece, and each row.
 TERM_OVERHEAD, PLAIN_PASSES, WEIGHTED_PASSES, ROW_OVERHEAD = 4e5, 5, 25, 5e3
 PILOT_SWEEPS = 6
@@ -162,7 +163,11 @@ class Gibbs:
         levels = FieldLevels(field, coefficients, left, precision, jitter)
         pieces = [piece for piece in noise.sites if len(piece.axes) == 1]
         for piece in pieces:
-            noise = noise.having(type(piece), replace(piece, weights=levels.of_piece(piece, rng)))
+            piece = replace(piece, weights=levels.of_piece(piece, rng))
+            for _ in range(0 if noise.beta else QUIET_STEPS):
+                factor, weights = levels.of_the_quiet(piece, scales.beta_log_prior, rng)
+                scales, piece = scales.with_beta_times(factor), replace(piece, weights=weights)
+            noise = noise.having(type(piece), piece)
         levels = levels.evened([piece.axes[0] for piece in pieces])
         if not noise.beta and noise.remainder.noise_efficiency < EFFICIENT:
             scales = scales.with_beta_times(levels.overall(scales.beta_log_prior, rng))
