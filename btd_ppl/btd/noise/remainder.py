@@ -220,6 +220,7 @@ class Field:
         """As the covariance rotates it, but without a copy of the eigenvectors each time. The work is counted."""
         length = sum(min(array.shape[axis], tuning.LONG_AXIS) for axis in axes)
         self.work.operations += ROTATION_OVERHEAD + array.nbytes * (BYTE_WORK + BYTE_WORK_BY_LENGTH * length)
+        self.work.operations += length**2 / 2  # reading the eigenvectors, which counts for a thin slab
         for axis in axes:
             own = self.covariance.axes[axis]
             if own.vectors is None:

@@ -20,7 +20,7 @@ from btd_ppl.core.linalg import lower_root
 from btd_ppl.observations.weighted import Weighted
 
 DROWNED = 0.1  # where the noise takes less of a change than this, the field needs no second step to keep up
-REACH = (0.7, 3.0)  # past one a step overrelaxes, which helps where the factors are correlated
+REACH = (0.7, 5.0)  # past one a step overrelaxes, which helps where the factors are correlated
 
 
 class BesideField(Conditionals):

@@ -17,6 +17,7 @@ SIMILAR = (
     0.6  # the cosine along one axis at which two terms take two sweeps to forget how they share the signal
 )
 SLOWEST = 50  # sweeps: a slower pair is traded no more often, so that it leaves turns for the others
+OVERSHOOT = 0.8  # Adler's overrelaxation, which carries a trade on along a ridge that bends away from it
 MOST_TRADES = 4  # in a sweep, as each is a pass over the data
 
 
@@ -100,7 +101,8 @@ def _vector_traded(
     precision = scales.beta * scales.prior(terms, 0)[giver]
     gram += precision @ energy(step) + vector * np.vdot(C[:, s], C[:, s])
     gradient += np.vdot(step, precision * other[:, giver]) - vector * np.vdot(C[:, s], C[:, r])
-    t = gradient / gram.real + standard_normal(np.array(gradient), rng) / np.sqrt(gram.real)
+    noise = standard_normal(np.array(gradient), rng) * np.sqrt((1 - OVERSHOOT**2) / gram.real)
+    t = (1 + OVERSHOOT) * gradient / gram.real + noise
     C[:, r] += t * C[:, s]
     other[:, giver] -= t * step
     return terms.having(1 - axis, other).having(2, C)
