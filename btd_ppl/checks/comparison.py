@@ -29,6 +29,7 @@ from btd_ppl.checks.problem import Problem, is_edited
 from btd_ppl.checks.subject import Subject, Tolerance, subject_of
 from btd_ppl.checks.verdict import (
     LARGEST_R_HAT,
+    LEAST_ESS,
     SAMPLERS,
     Symptoms,
     disagreements,
@@ -162,7 +163,7 @@ def compare_trees(trees: dict[str, xr.DataTree], subject: Subject) -> Comparison
                 row |= zip(("guide_gap", "guide_sd_ratio"), _gap_and_ratio(moments["guide", name], theirs))
             row |= _diagnostics(draws[method], trees[method])
             rows[method, name] = row | {"seconds": trees[method].attrs["seconds"]}
-            if row["r_hat"] > LARGEST_R_HAT and are_apart(draws[method], LARGEST_R_HAT):
+            if row["r_hat"] > LARGEST_R_HAT and are_apart(draws[method], LEAST_ESS):
                 apart.append(name)
     table = pd.DataFrame.from_dict(rows, orient="index").rename_axis(["method", "quantity"])
     table = table.sort_index(level="method", sort_remaining=False, kind="stable")

@@ -41,13 +41,13 @@ def mixes_slowly(subject: Subject, draws: Arrays, enough: float, most: int) -> b
     return any(least_ess(x[..., varying(x)]) < enough for x in watched)
 
 
-def are_apart(draws: np.ndarray, largest: float) -> bool:
-    """Whether in some entry the chains differ, though each about its own mean has an R-hat within `largest`."""
+def are_apart(draws: np.ndarray, enough: float) -> bool:
+    """Whether in some entry the chains differ, though about their own means they have `enough` effective samples."""
     with np.errstate(invalid="ignore", divide="ignore"):
         r_hat = array_stats.rhat(_by_entry(draws))
         worst = draws[..., [np.argmax(r_hat)]]
         own = (worst - worst.mean(1, keepdims=True)) / worst.std(1, keepdims=True)
-    return bool(np.max(r_hat) > CLEARLY_APART and largest_r_hat(own) <= largest)
+    return bool(np.max(r_hat) > CLEARLY_APART and least_ess(own) >= enough)
 
 
 def varying(draws: np.ndarray) -> np.ndarray:

@@ -206,7 +206,7 @@ def weights_too_large(patch):
     patch.setattr(
         GammaWeights,
         "drawn",
-        lambda self, errors, others, beta, rng: drawn(self, errors, others, 0.5 * beta, rng),
+        lambda self, errors, others, beta, rng: drawn(self, errors, others, 0.3 * beta, rng),
     )
 
 
@@ -236,12 +236,12 @@ def no_jacobian(patch):
 @pytest.mark.parametrize(
     ("case", "spoil"),
     [
-        ("remainder, everything", weights_too_large),
+        ("remainder, everything", a_field_that_stays),
         pytest.param("plain", no_wall, marks=pytest.mark.slow),
-        pytest.param("remainder, levels", a_field_that_stays, marks=pytest.mark.slow),
+        pytest.param("every level", weights_too_large, marks=pytest.mark.slow),
         pytest.param("remainder, levels", no_jacobian, marks=pytest.mark.slow),
     ],
 )
 def test_a_broken_conditional_is_caught(case, spoil, monkeypatch):
     spoil(monkeypatch)
-    assert failures(case, 60)
+    assert failures(case, 100)
