@@ -70,7 +70,7 @@ def study(truth, seed):
         "Agrees": "Yes" if result.agrees else "No",
     }
     widths = {
-        TITLES[row.Index]: f"{row.sd_ratio:.2f} / {row.guide_sd_ratio:.2f}" for row in nuts.itertuples()
+        TITLES[row.Index]: f"{row.guide_sd_ratio:.2f} / {row.sd_ratio:.2f}" for row in nuts.itertuples()
     }
     coverage, stated = {}, (fit.interval(), *fit.term_intervals())
     for name, true, bounds in zip(TITLES, (truth.signal, *true_terms(truth, fit)), stated):
