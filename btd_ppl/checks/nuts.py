@@ -11,9 +11,9 @@ import xarray as xr
 
 from btd_ppl.checks.chains import Chains, Sampling
 from btd_ppl.checks.conversion import SAMPLE_DIMS
-from btd_ppl.checks.entries import grid_entries, least_ess, varying
+from btd_ppl.checks.entries import mixes_slowly
 from btd_ppl.checks.problem import Problem
-from btd_ppl.checks.subject import Arrays, Subject
+from btd_ppl.checks.subject import Arrays
 from btd_ppl.checks.verdict import MOST_DIVERGENT
 from btd_ppl.core.progress import progress_line
 
@@ -78,7 +78,9 @@ def _run_until_healthy(chains: Chains, problem: Problem, settings: Sampling) -> 
         if records["diverging"].mean() > MOST_DIVERGENT / 2:
             chains.scale_step(0.5)
             records = chains.run(settings.draws, thinning, "diverging, so again with smaller steps")
-        elif _mixes_slowly(problem.subject, draws, ENOUGH_ESS * settings.chains * settings.draws):
+        elif mixes_slowly(
+            problem.subject, draws, ENOUGH_ESS * settings.chains * settings.draws, WATCHED_ENTRIES
+        ):
             more = chains.run(settings.draws, thinning, f"mixing slowly, so {2 * thinning} times as long")
             records = {name: np.concatenate([records[name], more[name]], axis=1)[:, 1::2] for name in records}
             thinning *= 2
@@ -86,11 +88,3 @@ def _run_until_healthy(chains: Chains, problem: Problem, settings: Sampling) -> 
             break
         draws = problem.draws(records["point"])
     return draws, records, thinning
-
-
-def _mixes_slowly(subject: Subject, draws: Arrays, enough: float) -> bool:
-    identified = subject.identify(draws).variables
-    watched = (
-        grid_entries(identified[name], WATCHED_ENTRIES) for name in subject.quantities if name in identified
-    )
-    return any(least_ess(x[..., varying(x)]) < enough for x in watched)
