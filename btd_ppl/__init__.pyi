@@ -26,3 +26,4 @@ from .simulate.pta import simulate_pta as simulate_pta
 from .simulate.scores import match_terms as match_terms
 from .simulate.separation import simulate_recording as simulate_recording
 from .simulate.separation import simulate_scene as simulate_scene
+from .stability import check_stability as check_stability

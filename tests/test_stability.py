@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 from btd_cases import coloured, with_gaps
 
-from btd_ppl import Noise, fit_btd, fit_pta, load, simulate_btd
-from btd_ppl.stability import check_stability
+from btd_ppl import Noise, check_stability, fit_btd, fit_pta, load, simulate_btd
 
 TRUTH = simulate_btd((20, 18, 16), (3, 2), 20, seed=1)
 

@@ -181,7 +181,7 @@ HEURISTICS = {
     "Suspecting noise-like columns": Heuristic(
         {"HIGH_MAP_RANK": 1},
         structure(plain((16, 16, 100), (3, 2), 15), added(np.s_[:, :, 3], 0.5)),
-        (4,),
+        (0,),
         True,
     ),
     "Suspecting spike columns": Heuristic(
