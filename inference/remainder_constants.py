@@ -23,6 +23,8 @@ OF_STRUCTURE = {
     "SHORTEST_STAY_DB": (2, 8),
     "LOUD_TERMS_DB": (-8, -2),
     "ABOVE_MISFIT_DB": (3, 9),
+    "CROWD_TERMS": (3, 6),
+    "CROWD_DB": (3, 7),
     "PATH_SHARE": (0.2, 2),
     "CORRELATED": (4, 8),
     "MANY_COLUMNS": (8, 32),

@@ -24,7 +24,7 @@ DEMOS = "paper: its 5 dB experiment. pines: denoise Indian Pines. pta: find late
 @app.command()
 @taking(
     "ranks n_terms max_terms max_rank vector_mode noise sigma limits nonnegative nonnegative_c",
-    "priors strategy init max_iter tol seed",
+    "priors strategy starts init max_iter tol seed",
     *READING,
     *OUTPUT,
 )

@@ -74,6 +74,7 @@ MODEL = {
     "variance": _option(float, "Keep this share of the variance, such as 0.95."),
     "criterion": _option(str, "bic or aic.", "NAME"),
     "center": _option(bool, "Subtract the mean sample, as by default."),
+    "starts": _option(int, "Random starts of --strategy paper; the best is kept."),
     "seed": _option(int, "Seed of the random numbers; 0 by default."),
 }
 OUTPUT = {

@@ -156,6 +156,7 @@ PREDICTED = 10.0  # nats: odds that a few hundred seeds of noise do not reach
 PATH_STEP_DB = 2.0  # a column or two appear in each step
 CLEAR_PLATEAU_DB = 15.0  # misfit seldom leaves a gap of 10 between its columns, and true terms mostly one of 20
 SHORTEST_STAY_DB = 4.0  # for each structure in a run with one number of terms: ranks that never settle are no plateau
+CROWD_TERMS, CROWD_DB = 4, 5.0  # true terms seldom come so many at once, after a longer pause
 WHOLE_PATH_WORK = 1e11  # for `path()`, a few seconds: it seldom needs more to reach the noise
 LOUD_TERMS_DB = -5.0  # where nothing lasts, terms must outlast noise of a third of the data's mean square
 LOUDEST_MEAN = 10.0  # squared, in variances: a larger one is an offset, and counts for ever less in that mean square

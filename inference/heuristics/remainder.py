@@ -42,6 +42,10 @@ def busy_stations(rng):
     return rng.poisson(rate * np.exp(0.3 * make.smooth_scene(rng))) + rng.random(rate.shape)
 
 
+def drifting(truth, _):
+    return replace(truth, data=truth.signal + (truth.data - truth.signal).cumsum(0))
+
+
 def repeated_slices(truth, _):
     order = np.r_[: len(truth.C), :2]
     return replace(truth, data=truth.data[..., order], C=truth.C[order])
@@ -117,6 +121,9 @@ HEURISTICS = {
     ),
     "Remainder: stationary along few fibres": Heuristic(
         {"ENTRIES_PER_FIBRE": 1e9}, short_axes((200, 3, 3), (1, 1)), (2,)
+    ),
+    "Remainder: a crowd of terms is drift": Heuristic(
+        {"CROWD_TERMS": math.inf}, structure(plain((24, 22, 16), (3, 2), 18), drifting), (0, 1)
     ),
     "Remainder: wide holes": Heuristic({"WIDE_HOLE": 99}, filled(make.smooth_scene, hole), (4,)),
 }

@@ -88,8 +88,15 @@ def analytic_elbo(p, fit, values):
     return total + (seen * (parts * log_precision - precision * errors)).sum() / 2
 
 
+QUICK = ("plain", "complex, everything", "nonnegative vectors")
+
+
 @pytest.mark.parametrize(
-    ("case", "priors"), [*((case, INFORMATIVE) for case in CASES), ("gaps", BTDPriors())]
+    ("case", "priors"),
+    [
+        *(pytest.param(case, INFORMATIVE, marks=[pytest.mark.slow] * (case not in QUICK)) for case in CASES),
+        ("gaps", BTDPriors()),
+    ],
 )
 def test_the_gradient_vanishes_at_convergence(case, priors, monkeypatch):
     monkeypatch.setattr("btd_ppl.core.tuning.BASE_WORK", 1e13)

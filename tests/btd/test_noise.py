@@ -128,8 +128,10 @@ def test_the_fitted_slices_are_scored_as_they_were_fitted(case):
     fit = fit_btd(values, **options)
     new = fit.transform(values)
     assert np.abs((new.C - fit.C) / new.std).max() < 1
+    limits = getattr(options["noise"], "limits", None)
+    fitted = fit.reconstruct().clip(*limits) if limits else fit.reconstruct()
     assert fit.explained_variance == pytest.approx(
-        1 - np.nansum(abs(values - fit.reconstruct()) ** 2) / np.nansum(abs(1.0 * values) ** 2), abs=1e-4
+        1 - np.nansum(abs(values - fitted) ** 2) / np.nansum(abs(1.0 * values) ** 2), abs=1e-4
     )
 
 

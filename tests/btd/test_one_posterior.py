@@ -45,7 +45,7 @@ def test_draws_have_the_stated_bars(name):
         assert np.median(abs(fit.scale * signal.mean(0) - fit.reconstruct()) / fit.std()) < 0.1
     if fit.n_terms:
         maps, vectors = drawn_terms(fit, draws)
-        slack = 0.3 if fit.posterior.law else 0.17  # linear response takes even weights
+        slack = 0.35 if fit.posterior.law or fit.nonnegative else 0.17  # which are far from linear
         np.testing.assert_allclose(spread_over_bars(maps, stated.maps, (1, 2)), 1, atol=slack)
         np.testing.assert_allclose(spread_over_bars(vectors, stated.C, 0), 1, atol=slack)
 

@@ -124,7 +124,7 @@ def test_the_terms_are_those_of_generalised_least_squares(fit):
     assert np.median(drawn.std(0) / np.linalg.norm(drawn.mean(0), axis=0) / std) == pytest.approx(1, abs=0.15)
 
 
-@pytest.mark.parametrize("share", [0, 0.3])
+@pytest.mark.parametrize("share", [pytest.param(0, marks=pytest.mark.slow), 0.3])
 def test_autodiff_finds_nothing_to_gain_in_its_mean(share):
     found = fit_btd(with_gaps(DATA, share), noise="remainder")
     remainder, q = found.posterior.remainder, found.posterior.q

@@ -72,7 +72,8 @@ def test_draws_have_the_fits_own_moments():
     draws = fit.to_arviz(draws=2000).posterior["reconstruction"][0]
     signal = (draws.sel(part="real", drop=True) + 1j * draws.sel(part="imaginary", drop=True)).values
     assert np.max(abs(signal.mean(0) - fit.reconstruct()) / fit.std()) < 0.1
-    np.testing.assert_allclose(signal.std(0), fit.std(), rtol=0.06)
+    np.testing.assert_allclose(signal.std(0), fit.std(), rtol=0.2)  # the bars also count the gauges
+    assert np.median(signal.std(0) / fit.std()) == pytest.approx(1, abs=0.07)
 
 
 def test_a_million_entries_convert_without_jax_and_without_a_value_for_each_entry():

@@ -51,6 +51,7 @@ def test_the_reparameterised_posterior_is_that_of_plain_nuts_under_the_same_prio
     assert fit.posterior.q.beta < 7  # the data alone say 17
 
 
+@pytest.mark.slow
 def test_spare_columns_are_switched_off_unless_the_data_needs_them():
     fit = fit_btd(simulate_btd((8, 8, 5), (3, 1), 20, seed=2).data)
     short = fit_btd(fit.data, ranks=tuple(min(rank, 2) for rank in fit.ranks), noise="gaussian")
@@ -60,6 +61,7 @@ def test_spare_columns_are_switched_off_unless_the_data_needs_them():
     assert sorted(map(sum, np.split(on.values, posterior.ranks[:1]))) == [1, 3]
 
 
+@pytest.mark.slow
 def test_svi_finds_the_fit_from_a_cold_start_despite_a_gap():
     data = simulate_btd((8, 7, 6), (2, 1, 1), 15, seed=4).data
     data[1, 2, 3] = np.nan
@@ -101,7 +103,16 @@ def nonnegative(rng):
     return signal + 0.3 * rng.standard_normal(signal.shape), {"nonnegative": True}
 
 
-@pytest.mark.parametrize("case", [gaps, slices, rows, student, complex_values, nonnegative])
+@pytest.mark.parametrize(
+    "case",
+    [
+        gaps,
+        *(
+            pytest.param(case, marks=pytest.mark.slow)
+            for case in (slices, rows, student, complex_values, nonnegative)
+        ),
+    ],
+)
 def test_each_observation_model_agrees_with_nuts(case):
     data, options = case(np.random.default_rng(0))
     fit = fit_btd(data, **options)

@@ -21,6 +21,7 @@ DATA = simulate_pta(40, (6, 5), (2, 2), 15).data
 UNEVEN = simulate_pta(40, (6, 5), (2, 2), 15, noise_ratios=(10, 1)).data
 
 
+@pytest.mark.slow
 def test_reported_widths_are_those_of_nuts_and_mean_fields_are_not():
     fit = fit_pta(UNEVEN, strategy="variational")
     comparison = compare(fit, chains=2, draws=500)
@@ -87,6 +88,7 @@ def test_rank_zero_converts_but_cannot_be_sampled():
         compare(fit)
 
 
+@pytest.mark.slow
 def test_the_smooth_edit_predicts_better_than_the_stock_model():
     main = runpy.run_path(str(Path(__file__).parents[2] / "models" / "pta_smooth.py"))["main"]
     scores = main(chains=1, draws=100, warmup=60, max_thinning=1)

@@ -11,6 +11,7 @@ import numpy as np
 from btd_ppl.btd.noise.remainder import Remainder, joined_parts
 from btd_ppl.btd.result.linear_response import coupling
 from btd_ppl.btd.result.linearised import Factors
+from btd_ppl.core import tuning
 from btd_ppl.core.intervals import normal_width
 from btd_ppl.core.threads import one_blas_thread
 from btd_ppl.observations.tensor import outer
@@ -48,7 +49,8 @@ class Draws:
     @property
     def signal_is_product(self) -> bool:
         """Whether the factors' draws multiply out to the signal's."""
-        return not self.belief.remainder and bool((self.widening == 1).all())
+        is_plain = not self.belief.remainder and self.belief.undetected < tuning.NOTABLE_DOUBT
+        return is_plain and bool((self.widening == 1).all())
 
     def signal(self, draw: int) -> np.ndarray:
         """The model's site of that name: the terms' deviation as far as it counts, and a field for the rest."""

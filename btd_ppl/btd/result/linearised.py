@@ -66,16 +66,21 @@ class Linearised:
     def solve(
         self, matrix: Callable[[np.ndarray], np.ndarray], target: np.ndarray, tolerance: float, steps: int
     ) -> np.ndarray:
-        """By conjugate gradients, with mean-field as the preconditioner."""
-        from scipy.sparse.linalg import LinearOperator, cg
-
-        A, M = (
-            LinearOperator(
-                (target.size,) * 2, lambda x, f=f: f(x.reshape(target.shape)).ravel(), dtype=target.dtype
-            )
-            for f in (matrix, self.mean_field)
-        )
-        return cg(A, target.ravel(), rtol=tolerance, maxiter=steps, M=M)[0].reshape(target.shape)
+        """By conjugate gradients, preconditioned by mean-field. SciPy's divides by zero on a singular system."""
+        solution, residual, direction, size = 0 * target, target.copy(), 0 * target, 1.0
+        least = tolerance * np.linalg.norm(target)
+        for _ in range(steps):
+            if np.linalg.norm(residual) <= least:
+                break
+            ahead = self.mean_field(residual)
+            before, size = size, np.vdot(residual, ahead).real
+            direction = ahead + size / before * direction
+            image = matrix(direction)
+            if (curvature := np.vdot(direction, image).real) <= 0 or size <= 0:
+                break
+            solution += size / curvature * direction
+            residual -= size / curvature * image
+        return solution
 
     def without_gauge(self, changes: np.ndarray) -> np.ndarray:
         """The same changes to each term, with those of B and c along themselves moved to A."""

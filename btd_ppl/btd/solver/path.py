@@ -66,7 +66,7 @@ class CloseFit:
 
         Without one, it is the finest level that would outlast loud noise on the entries seen, and stands well above
         what it leaves. But a number of terms may last while their ranks slowly fill. Such a run counts at its fine
-        end, if it is as long as a plateau or starts out loud.
+        end, if it is as long as a plateau or starts out loud. If a crowd of terms follows it, nothing finer counts.
         """
 
         def length(*run: Level) -> float:
@@ -84,9 +84,17 @@ class CloseFit:
             is_long = length(*run) >= tuning.CLEAR_PLATEAU_DB and len(run[0].terms) < len(self.terms)
             return length(*run) >= tuning.SHORTEST_STAY_DB * len(run) and (is_long or any(map(is_loud, run)))
 
+        def precedes_a_crowd(run: list[Level]) -> bool:
+            """Noise of a few patterns along an axis gives many terms at once, far above its variance."""
+            soon = [len(level.terms) for level in levels if level.from_db >= run[-1].to_db - tuning.CROWD_DB]
+            is_followed = soon[-1] >= len(run[0].terms) + tuning.CROWD_TERMS
+            return is_followed and length(*run) > tuning.CROWD_DB and is_loud(run[-1])
+
+        runs = [list(run) for _, run in groupby(levels, lambda level: len(level.terms))]
+        if before_crowds := list(filter(precedes_a_crowd, runs)):
+            return before_crowds[0][-1], False
         top = levels[0].from_db if levels else math.inf
         loud = [Level([], math.inf, top, math.nan), *filter(is_loud, levels)]
-        runs = (list(run) for _, run in groupby(levels, lambda level: len(level.terms)))
         ends = [run[-1] for run in runs if lasts(run)]
         return min([loud[-1], *ends], key=lambda level: level.to_db), False
 

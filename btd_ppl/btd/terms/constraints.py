@@ -15,7 +15,7 @@ def with_ranks(q: Posterior, ranks: tuple[int, ...], rng: np.random.Generator) -
     for r, rank in enumerate(sorted(ranks, reverse=True)):
         A, B, c = found[r] if r < len(found) else (np.empty((I, 0)), np.empty((J, 0)), rng.standard_normal(K))
         extra = max(rank - A.shape[1], 0)
-        size = (tuning.NEW_COLUMN_VARIANCE / q.beta / np.mean(np.abs(c) ** 2)) ** 0.25
+        size = (tuning.NEW_COLUMN_VARIANCE / q.beta / max(np.mean(np.abs(c) ** 2), 1e-100)) ** 0.25
         A, B = (np.hstack([M[:, :rank], size * rng.standard_normal((len(M), extra))]) for M in (A, B))
         terms.append(Term(A, B, c))
     return terms

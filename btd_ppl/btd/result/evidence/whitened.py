@@ -29,7 +29,7 @@ class StandIn(NamedTuple):
 def stand_in(q: Posterior, data: Dense, scale: float) -> StandIn:
     """`data` is the user's, divided by `scale`."""
     if is_by_entry := q.noise.is_by_entry:
-        q = q if q.noise.remainder else q.under(q.noise.each(lambda piece: piece.on_host()))
+        q = q.under(q.noise.each(lambda piece: piece.on_host()))
         data = by_entry(data.on_host())
     q, kept = revived(q, data), [counts > 0 for counts in data.counts]
     seen, (I, J, K) = q.noise.observe(data), (int(each.sum()) for each in kept)
