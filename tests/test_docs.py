@@ -3,7 +3,6 @@
 import re
 from pathlib import Path
 
-import matplotlib.pyplot as plt
 import pytest
 
 ROOT = Path(__file__).parent.parent
@@ -19,7 +18,6 @@ def test_examples_run(page, tmp_path, monkeypatch):
     if not examples:
         pytest.skip("no examples")
     exec(compile("\n".join(examples), page.name, "exec"), {})
-    plt.close("all")
 
 
 @PAGES

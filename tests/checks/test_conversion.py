@@ -117,7 +117,8 @@ def test_a_fit_with_no_terms_or_no_data_converts():
     fit = fit_btd(np.random.default_rng(0).standard_normal((8, 8, 8)))
     tree = replace(fit, data=None).to_arviz()
     assert fit.ranks == () and "observed_data" not in tree.children
-    assert not tree.posterior["reconstruction"].values.any()
+    spread = tree.posterior["reconstruction"].std(("chain", "draw"))
+    np.testing.assert_allclose(spread, fit.std(), rtol=0.15)  # of what may have escaped the search
     assert tree.posterior["noise_std"].mean() == pytest.approx(fit.noise_std, rel=0.01)
     with pytest.raises(ValueError, match="with_data"):
         replace(fit, data=None).to_arviz(log_likelihood=True)

@@ -195,7 +195,7 @@ def failures(case, count=REPLICATES):
 
 
 @pytest.mark.parametrize(
-    "case", [pytest.param(case, marks=[pytest.mark.slow] * (n > 0)) for n, case in enumerate(CASES)]
+    "case", [pytest.param(case, marks=[pytest.mark.slow] * (case != "plain")) for case in CASES]
 )
 def test_sweeps_keep_the_joint_law(case):
     assert not failures(case)

@@ -11,7 +11,8 @@ import pytest
 SCRIPT = Path(__file__).with_name("on_devices.py")
 
 
-@pytest.mark.parametrize("processes", [1, pytest.param(2, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("processes", [1, 2])
 def test_sharded_data_gives_the_numpy_answer(processes):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
