@@ -72,7 +72,8 @@ def _free_step(
     Probes add `noisiness` to that distance.
     """
     size, roots, hats = len(slope), axis.variances**0.5, _hats(len(slope))
-    whitened = cosines(size).T @ axis.vectors / roots
+    basis = np.asarray(axis.vectors)
+    whitened = cosines(size).T @ basis / roots
     spectrum = np.exp(hats @ np.log(hats.sum(0) / ((whitened**2).sum(1) @ hats)))
     centre = whitened.T * spectrum @ whitened
     centre *= size / centre.trace()
@@ -88,7 +89,7 @@ def _free_step(
     variances, vectors = np.linalg.eigh(relative * np.outer(roots, roots))
     variances = variances.clip(tuning.FAINTEST_DIRECTION * variances[-1])
     gain = float(np.vdot(slope, relative - np.eye(size))) / 4
-    return AxisCovariance(variances, axis.vectors @ vectors, float(confidence)), relative.diagonal(), gain
+    return AxisCovariance(variances, basis @ vectors, float(confidence)), relative.diagonal(), gain
 
 
 @lru_cache(maxsize=8)

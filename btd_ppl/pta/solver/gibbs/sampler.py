@@ -146,7 +146,7 @@ class Sampler:
         if seen.all():
             return None
         return GappySamples(
-            self._values, 1.0 * seen, counts, 0 * counts, 1, False, len(seen), seen.sum(), levels
+            self._values, 1.0 * seen, counts, 0 * counts, 1, False, len(seen), int(seen.sum()), levels
         )
 
 
