@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
-from arviz_stats.base import array_stats
 
 from btd_ppl.checks.subject import Arrays, Subject
 
@@ -43,6 +42,8 @@ def mixes_slowly(subject: Subject, draws: Arrays, enough: float, most: int) -> b
 
 def are_apart(draws: np.ndarray, enough: float) -> bool:
     """Whether in some entry the chains differ, though about their own means they have `enough` effective samples."""
+    from arviz_stats.base import array_stats
+
     with np.errstate(invalid="ignore", divide="ignore"):
         r_hat = array_stats.rhat(_by_entry(draws))
         worst = draws[..., [np.argmax(r_hat)]]
@@ -56,11 +57,15 @@ def varying(draws: np.ndarray) -> np.ndarray:
 
 
 def least_ess(draws: np.ndarray) -> float:
+    from arviz_stats.base import array_stats  # which may load JAX
+
     with np.errstate(invalid="ignore", divide="ignore"):  # a stuck chain has no variance
         return float(np.min(array_stats.ess(_by_entry(draws)), initial=np.inf))
 
 
 def largest_r_hat(draws: np.ndarray) -> float:
+    from arviz_stats.base import array_stats
+
     with np.errstate(invalid="ignore", divide="ignore"):
         return float(np.max(array_stats.rhat(_by_entry(draws)))) if len(draws) > 1 else math.nan
 

@@ -115,7 +115,7 @@ def _residuals(
 ) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
     """For blocks of rows: the span, the residual (pixels, bands) with 0 in gaps, and which entries were seen."""
     for span, block in store_of(array, vector_mode).blocks():
-        rows: np.ndarray = maps[:, span]  # unannotated, these take mypy hours under NumPy 2.6
+        rows: np.ndarray = maps[:, span]  # unannotated, these take mypy minutes under NumPy 2.6
         fitted: np.ndarray = np.tensordot(rows, vectors, (0, 1))
         residual = block - fitted
         residual = residual.reshape(-1, len(vectors))
