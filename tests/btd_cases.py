@@ -120,7 +120,10 @@ def _laws(rng):
         "signal": (rate * rng.normal(1, 0.05, rate.shape), {"noise": "signal"}),
         "ties": (np.rint(2 * wide.data / unit), {"noise": "ties+limits"}),
         "floor": (with_uneven_pixels(wide, 2)[0], {"noise": "floor"}),
-        "remainder": (coloured(REAL, 0.8), {"noise": "remainder"}),
+        "remainder": (  # with white noise too, or NUTS would be lost as the level falls to zero
+            coloured(REAL, 0.9) + REAL.noise_std * np.random.default_rng(5).standard_normal(REAL.data.shape),
+            {"noise": "remainder"},
+        ),
         "remainder, everything": (with_gaps(coloured(COMPLEX, 0.8)), {"noise": "remainder+slices+student"}),
     }
 

@@ -134,7 +134,10 @@ def test_each_linearised_law_agrees_with_nuts(case):
     table = against_vi(fit, tree := run_nuts(fit, **SHORT))
     assert table["r_hat"].max() < 1.1 and table["divergent"].max() < 0.02
     assert table.loc["reconstruction", "mean_gap"] < 0.3
-    assert table.loc["reconstruction", "sd_ratio"] == pytest.approx(1, abs=0.2)
+    widest = (
+        1.33 if fit.posterior.remainder else 1.2
+    )  # the terms' doubt and the field's are added as if independent
+    assert 0.8 < table.loc["reconstruction", "sd_ratio"] < widest
     if not fit.nonnegative and not np.iscomplexobj(data):
         gap = tree.posterior["reconstruction"].mean(OVER) - fit.reconstruct()
         assert np.abs(gap / fit.std()).mean() < 0.3
