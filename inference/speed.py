@@ -13,6 +13,7 @@ import sys
 import tempfile
 import time
 import tracemalloc
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -39,7 +40,7 @@ def fitting(data, **options):
 
 def using_a_fit(size, use):
     fit = btd_ppl.fit_btd(make.plain(RNG, *size).data)
-    return lambda: use(fit.with_data(fit.data))  # a copy, so that nothing stays cached
+    return lambda: use(replace(fit, posterior=replace(fit.posterior)))  # copies, so that nothing stays cached
 
 
 def save_and_load(fit):
