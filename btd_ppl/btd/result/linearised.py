@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from btd_ppl.btd.posterior import Posterior
+from btd_ppl.checks.kernels import standard_normal
 from btd_ppl.core.linalg import adjoint
 
 Factors = list[np.ndarray]  # changes to A, B and C, with a leading axis for the draws
@@ -115,8 +116,7 @@ class Linearised:
         return 1 + map_excess.clip(0), 1 + vector_excess.clip(0)
 
     def _noise(self, rng: np.random.Generator, *shape: int) -> np.ndarray:
-        parts = self.A.itemsize // 8
-        return rng.standard_normal((*shape[:-1], shape[-1] * parts)).view(self.A.dtype) / parts**0.5
+        return standard_normal(np.empty(shape, self.A.dtype), rng) / (self.A.itemsize // 8) ** 0.5
 
     def _stretch(self, dC: np.ndarray) -> np.ndarray:
         lengths = np.maximum(np.vecdot(self.C.T, self.C.T).real, 1e-200)

@@ -16,6 +16,7 @@ from btd_ppl.btd.solver.search import StructureSearch
 from btd_ppl.btd.terms.limits import Limits
 from btd_ppl.btd.terms.starts import random_mixtures
 from btd_ppl.btd.terms.term import Term, maps_of, terms_of, vectors_of
+from btd_ppl.checks.kernels import standard_normal
 from btd_ppl.core import tuning
 from btd_ppl.core.ascent import Work
 from btd_ppl.observations.compressed import Compressed
@@ -43,9 +44,7 @@ def rivals(terms: list[Term], close: CloseFit) -> Iterator[list[Term]]:
 
 
 def _with_noise(data: Compressed, std: float, rng: np.random.Generator) -> Compressed:
-    parts = data.slices.itemsize // 8
-    noise = rng.standard_normal((*data.slices.shape, parts)).view(data.dtype)[..., 0] * std / parts**0.5
-    slices = data.slices + noise
+    slices = data.slices + standard_normal(data.slices, rng) * std / (data.slices.itemsize // 8) ** 0.5
     gained = np.vdot(slices, slices).real - np.vdot(data.slices, data.slices).real
     return replace(data, slices=slices, energy=data.energy + gained + std**2 * (data.count - slices.size))
 
